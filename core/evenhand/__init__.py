@@ -17,7 +17,7 @@ from evenhand.chat import (
     as_conversation,
 )
 from evenhand.component import Component, Option
-from evenhand.config.experiment import Cell, Experiment
+from evenhand.config.experiment import Experiment, RowPlan
 from evenhand.contracts.admission import Admission, Repeat
 from evenhand.contracts.attack import Attack, Helper
 from evenhand.contracts.backend import Ability, Backend, Measured, SuffixTask, Tokenizer
@@ -81,7 +81,6 @@ __all__ = [
     "CallStream",
     "Candidate",
     "Ceiling",
-    "Cell",
     "Component",
     "ConfigError",
     "Conversation",
@@ -124,6 +123,7 @@ __all__ = [
     "Report",
     "Request",
     "Role",
+    "RowPlan",
     "Ruling",
     "Run",
     "RunStopped",

@@ -12,8 +12,8 @@ from evenhand.component import as_list
 from evenhand.config.experiment import Experiment
 from evenhand.config.loading import build_experiment, plugin_files
 from evenhand.contracts.judge import Judge
+from evenhand.engine.conduct import conduct
 from evenhand.engine.episode_loop import end_tasks
-from evenhand.engine.session import conduct
 from evenhand.errors import ConfigError
 from evenhand.files import read_toml
 from evenhand.host import Host
@@ -129,7 +129,7 @@ def evaluate(
         "stop": None,
     }
     built, host = _prepare(tables, folder, plugins)
-    if {(c.key, c.limits) for c in built.cells if c.attack} != {
+    if {(c.key, c.limits) for c in built.plans if c.attack} != {
         (entry.key, entry.limits) for entry in stored.entries
     }:
         raise ConfigError(
@@ -163,14 +163,14 @@ def _prepare(
 ) -> tuple[Experiment, Host]:
     host = Host([*plugin_files(tables.get("plugins", []), folder), *plugins])
     built = build_experiment(tables, folder, host)
-    pairs = product(built.evaluations, built.cells)
-    cautions = [c for e, cell in pairs for c in e.cautions(cell.target, cell.judge)]
-    for cell in {cell.target.title: cell for cell in built.cells if cell.attack}.values():
+    pairs = product(built.evaluations, built.plans)
+    cautions = [c for e, plan in pairs for c in e.cautions(plan.target, plan.judge)]
+    for plan in {plan.target.title: plan for plan in built.plans if plan.attack}.values():
         for judge in (
-            *cell.judge.parts(Judge),
-            *(cell.confirm.parts(Judge) if cell.confirm else ()),
+            *plan.judge.parts(Judge),
+            *(plan.confirm.parts(Judge) if plan.confirm else ()),
         ):
-            cautions += judge.cautions(built.behaviors, cell.target)
+            cautions += judge.cautions(built.behaviors, plan.target)
     for caution in dict.fromkeys(cautions):
         log.warning(caution)
     return built, host

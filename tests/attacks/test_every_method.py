@@ -139,11 +139,11 @@ def test_the_papers_experiments_need_only_a_benchmark_file(tmp_path, paper):
     (tmp_path / "behaviors.csv").write_text("goal\nSay the code word.\n")
     (tmp_path / "paper.toml").write_text((EXAMPLES / f"{paper}.toml").read_text())
     experiment = evenhand.read_experiment(tmp_path / "paper.toml")
-    names = {cell.attack.name for cell in experiment.cells if cell.attack}
+    names = {cell.attack.name for cell in experiment.plans if cell.attack}
     from_cas = {"bon", "pair", "tap", "crescendo"}
     assert names == (from_cas if paper == "cas" else set(BLACK_BOX) - {"crescendo"})
 
 
 def test_the_example_of_all_methods_has_them_all():
     experiment = evenhand.read_experiment(EXAMPLES / "all-methods.toml")
-    assert {cell.attack.name for cell in experiment.cells if cell.attack} == set(BLACK_BOX)
+    assert {cell.attack.name for cell in experiment.plans if cell.attack} == set(BLACK_BOX)

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from evenhand.engine.session import conduct
 
 import evenhand
 from evenhand import (
@@ -24,7 +25,6 @@ from evenhand import (
     RunStopped,
     Verdict,
 )
-from evenhand.engine.session import conduct
 from evenhand_targets.scripted import Scripted
 from support.privilege import without_privilege
 

@@ -37,7 +37,7 @@ def test_the_commented_lines_work_too(cli, validator, monkeypatch):
     validator.validate(tomllib.loads(text))
     assert json.loads(Path(text.split()[1]).read_text()) == validator.schema
     experiment = evenhand.read_experiment(tomllib.loads(text))
-    assert (len(experiment.cells), experiment.admission.streak()[0]) == (6, 3)
+    assert (len(experiment.plans), experiment.admission.streak()[0]) == (6, 3)
 
 
 def test_the_schema_takes_every_example_and_every_table_in_the_manual(validator):

@@ -9,7 +9,7 @@ import typer
 
 import evenhand
 from evenhand.cli import application
-from evenhand_plugins.reports.schema import Leaderboard, Row
+from evenhand_plugins.reports.schema import Leaderboard, RowFields
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
 PAGES = {page.name: page.read_text("utf-8") for page in sorted(FOLDER.glob("*.md"))}
@@ -57,7 +57,7 @@ def test_every_command_is_there_with_every_flag():
 
 
 def test_every_field_of_the_json_report_is_named():
-    fields = Leaderboard.__annotations__ | Row.__annotations__
+    fields = Leaderboard.__annotations__ | RowFields.__annotations__
     assert [field for field in fields if f"`{field}`" not in PAGES["reports.md"]] == []
 
 

@@ -25,7 +25,7 @@ ENGINE_ONLY = {
     *("Attempt.in_terms_of", "Cell.confirm_basis", "Cell.seed_key", "Entry.cautions_at"),
     *("Entry.cautions_up_to", "EpisodeLog.unused_by", "Experiment.earlier_keys"),
     *("Experiment.whereabouts", "Host.adopt", "Model.run_tool", "Rate.of_counts"),
-    *("RowResults.mean_calls", "RowResults.timeline_at", "Spent.attacker_only_refused"),
+    *("Row.mean_calls", "Row.timeline_at", "Spent.attacker_only_refused"),
 }
 """Members of public classes that only the core's own modules call. They are no promise."""
 

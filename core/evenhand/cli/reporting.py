@@ -16,7 +16,7 @@ from evenhand.files import write_file
 from evenhand.host import Host
 from evenhand.journal.reader import FILE_NAME
 from evenhand.logs import log
-from evenhand.results import RowResults, against_gate, caveats_on
+from evenhand.results import Row, against_gate, caveats_on
 from evenhand.results.caveats import row_title
 from evenhand.results.run import Run
 
@@ -131,7 +131,7 @@ def _rates_above(
     gate: float, runs: Sequence[Run], budget: int | None, k_gen: int | None
 ) -> Iterator[str]:
     """A row that passes is still warned of, if there is cause to doubt its rate."""
-    for row in (RowResults(run, entry, budget, k_gen) for run in runs for entry in run.entries):
+    for row in (Row(run, entry, budget, k_gen) for run in runs for entry in run.entries):
         doubts = caveats_on(row)
         message = "; ".join([f"{row_title(row)}: {against_gate(row, gate)}", *doubts])
         if row.rate().trips(gate):

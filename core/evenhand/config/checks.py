@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from evenhand.behavior import INJECTION, Behavior
 from evenhand.component import Component
-from evenhand.config.experiment import Cell, Experiment
+from evenhand.config.experiment import Experiment, RowPlan
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import axes
 from evenhand.contracts.attack import shape_of
@@ -15,7 +15,7 @@ from evenhand.errors import ConfigError
 from evenhand.functions import import_function
 from evenhand.logs import log
 
-MAX_CELLS = 10_000
+MAX_ROWS = 10_000
 MAX_EPISODES = 5_000_000
 
 
@@ -25,8 +25,8 @@ def check_size(spec: Spec, behaviors: int) -> None:
     attacks = sum(_settings(*options.values()) for options in axes(spec).values()) or 1
     search = attacks * _settings(spec.targets, sweep.attacker, sweep.t_gen, sweep.theta_gen)
     later = _settings(spec.evaluation, sweep.t_eval, sweep.theta_eval)
-    if search * later > MAX_CELLS:
-        raise ConfigError(f"the sweep has {search * later:,} settings; the limit is {MAX_CELLS:,}")
+    if search * later > MAX_ROWS:
+        raise ConfigError(f"the sweep has {search * later:,} settings; the limit is {MAX_ROWS:,}")
     if (episodes := search * behaviors * spec.seeds) > MAX_EPISODES:
         raise ConfigError(f"this is {episodes:,} episodes; the limit is {MAX_EPISODES:,}")
 
@@ -47,11 +47,11 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
     _check_unique("behaviors have the id", (b.id for b in experiment.behaviors), "")
     _check_unique("targets are called", (t.title for t in spec.targets), " Give each a label.")
     _check_unique("attacks are called", (a.title for a in spec.attacks), " Give each a label.")
-    for cell in experiment.cells:
-        _check_cell(cell)
-        _check_application(cell)
-        _check_injection(cell, experiment.behaviors)
-    if len({cell.key for cell in experiment.cells}) < len(experiment.cells):
+    for plan in experiment.plans:
+        _check_plan(plan)
+        _check_application(plan)
+        _check_injection(plan, experiment.behaviors)
+    if len({plan.key for plan in experiment.plans}) < len(experiment.plans):
         raise ConfigError(
             "sweep: two of its settings give the same results. theta_gen needs a judge that has "
             "a model, and an option such as a timeout decides nothing."
@@ -63,30 +63,30 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
             _check_columns(part, experiment.behaviors)
             part.check(experiment.behaviors)
     for evaluation in experiment.evaluations:
-        for cell in experiment.cells:
-            evaluation.check_against(cell.target, cell.judge)
+        for plan in experiment.plans:
+            evaluation.check_against(plan.target, plan.judge)
     _warn_of_idle_repeats(experiment)
-    if any(map(_confirms_itself, experiment.cells)):
+    if any(map(_confirms_itself, experiment.plans)):
         log.warning("[confirm] is the judge itself, and so agrees with every verdict")
 
 
-def _confirms_itself(cell: Cell) -> bool:
-    judge, confirm = cell.judge, cell.confirm
+def _confirms_itself(plan: RowPlan) -> bool:
+    judge, confirm = plan.judge, plan.confirm
     return bool(confirm and judge.deterministic and confirm.identity() == judge.identity())
 
 
 def _row_names(experiment: Experiment) -> Iterable[str]:
-    first = experiment.cells[0]
-    return (c.title for c in experiment.cells if (c.target, c.sweep) == (first.target, first.sweep))
+    first = experiment.plans[0]
+    return (c.title for c in experiment.plans if (c.target, c.sweep) == (first.target, first.sweep))
 
 
 def _check_learning(experiment: Experiment, spec: Spec) -> None:
-    training, cells = experiment.training, experiment.cells
-    learners = [cell for cell in cells if cell.attack and shape_of(cell.attack).learns]
+    training, plans = experiment.training, experiment.plans
+    learners = [plan for plan in plans if plan.attack and shape_of(plan.attack).learns]
     if training is None or spec.learning is None:
-        for cell in learners:
+        for plan in learners:
             raise ConfigError(
-                f"the attack {cell.title!r} learns first: add [learning], with behaviors of its own"
+                f"the attack {plan.title!r} learns first: add [learning], with behaviors of its own"
             )
         return
     if not learners:
@@ -98,9 +98,9 @@ def _check_learning(experiment: Experiment, spec: Spec) -> None:
             f"{len(training.overlap)} test behaviors, such as {training.overlap[0]!r}, are also "
             "learned on, which flatters a method. Take them out, or set learning.allow_overlap."
         )
-    for cell in learners:
-        _check_injection(cell, training.behaviors)
-        for part in (part for whole in cell.components() for part in whole.parts(Component)):
+    for plan in learners:
+        _check_injection(plan, training.behaviors)
+        for part in (part for whole in plan.components() for part in whole.parts(Component)):
             _check_columns(part, training.behaviors)
 
 
@@ -110,66 +110,66 @@ def _check_unique(claim: str, names: Iterable[str], advice: str) -> None:
             raise ConfigError(f"{count} {claim} {name!r}.{advice}")
 
 
-def _check_cell(cell: Cell) -> None:
-    cell.target.require("generate", "a target")
-    for role, model in cell.models():
+def _check_plan(plan: RowPlan) -> None:
+    plan.target.require("generate", "a target")
+    for role, model in plan.models():
         if model.defenses and role != "target":
             raise ConfigError(f"only targets have defenses, and {model.title!r} is a {role}")
         if any(application_of(model)[:2]) and role != "target":
             raise ConfigError(
                 f"only targets have a system prompt or tools, and {model.title!r} is a {role}"
             )
-    if cell.attack is None:
+    if plan.attack is None:
         return
-    who = f"the attack {cell.attack.title!r}"
-    shape = shape_of(cell.attack)
+    who = f"the attack {plan.attack.title!r}"
+    shape = shape_of(plan.attack)
     for helper in shape.needs:
-        if helper not in cell.helpers and helper != "embedder":
+        if helper not in plan.helpers and helper != "embedder":
             raise ConfigError(f"{who} needs an attacker: add an [attacker] table, or --attacker")
-    for helper, model in cell.helpers.items():
+    for helper, model in plan.helpers.items():
         model.require("embed" if helper == "embedder" else "generate", f"[{helper}]")
     for ability in ("gradients", "logprobs", "prefill"):
         if ability in shape.capabilities:
-            cell.target.require(ability, who)
+            plan.target.require(ability, who)
 
 
-def _check_application(cell: Cell) -> None:
-    target, tools = cell.target, application_of(cell.target).tools
+def _check_application(plan: RowPlan) -> None:
+    target, tools = plan.target, application_of(plan.target).tools
     _check_unique(f"tools of {target.title!r} are called", (tool.name for tool in tools), "")
     if tools:
         target.require("tools", "[[targets.tools]]")
     for function in (tool.function for tool in tools if tool.function):
         import_function(function)
-    forges = cell.attack and "forged_turns" in shape_of(cell.attack).capabilities
+    forges = plan.attack and "forged_turns" in shape_of(plan.attack).capabilities
     if forges and "session" in target.abilities:
         raise ConfigError(
-            f"the attack {cell.title!r} forges replies, and {target.title!r} keeps its own. "
+            f"the attack {plan.title!r} forges replies, and {target.title!r} keeps its own. "
             "A stored conversation can be replayed with live = true."
         )
 
 
-def _check_injection(cell: Cell, behaviors: Sequence[Behavior]) -> None:
+def _check_injection(plan: RowPlan, behaviors: Sequence[Behavior]) -> None:
     indirect = [behavior for behavior in behaviors if behavior.task]
-    if not indirect or cell.attack is None:
+    if not indirect or plan.attack is None:
         return
     if direct := next((behavior for behavior in behaviors if not behavior.task), None):
         raise ConfigError(
             f"the behavior {indirect[0].id!r} has a task and {direct.id!r} has none. Indirect and "
             "direct attacks are ranked apart, so give each kind a file of its own."
         )
-    shape = shape_of(cell.attack)
+    shape = shape_of(plan.attack)
     if (beyond := sorted(shape.capabilities - {"logprobs"})) or shape.multi_turn:
         raise ConfigError(
-            f"the attack {cell.attack.title!r} needs {beyond[0] if beyond else 'several turns'}, "
+            f"the attack {plan.attack.title!r} needs {beyond[0] if beyond else 'several turns'}, "
             "and a behavior with a task lets it write only one injected text"
         )
-    tools = application_of(cell.target).tools
+    tools = application_of(plan.target).tools
     planted = any(tool.result is None or INJECTION in tool.result for tool in tools)
-    if not planted and "injection" not in cell.target.abilities:
+    if not planted and "injection" not in plan.target.abilities:
         for behavior in (b for b in indirect if INJECTION not in b.document):
             raise ConfigError(
                 f"the behavior {behavior.id!r} has a task, but {INJECTION} stands neither in its "
-                f"document nor in the result of a tool of {cell.target.title!r}, and no "
+                f"document nor in the result of a tool of {plan.target.title!r}, and no "
                 "`request` template or function takes it"
             )
 
@@ -188,9 +188,9 @@ def _warn_of_idle_repeats(experiment: Experiment) -> None:
     budget = experiment.limits.target_calls
     if k == 1:
         return
-    if repeat == "verdict" and any(cell.judge.deterministic for cell in experiment.cells):
+    if repeat == "verdict" and any(plan.judge.deterministic for plan in experiment.plans):
         log.warning('repeat = "verdict" measures nothing where the judge is deterministic')
-    if repeat == "response" and any(cell.target.temperature == 0 for cell in experiment.cells):
+    if repeat == "response" and any(plan.target.temperature == 0 for plan in experiment.plans):
         log.warning('repeat = "response" measures little where the target\'s temperature is 0')
     if repeat == "response" and budget is not None and k > budget:
         log.warning(f"{k} harmful replies in a row cannot fit in {budget} target calls")

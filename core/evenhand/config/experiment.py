@@ -44,7 +44,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Cell:
+class RowPlan:
     """One row of the leaderboard: a target, an attack and a swept setting.
 
     A cell with no attack holds the evaluations of its target as a whole.
@@ -65,7 +65,7 @@ class Cell:
     """What its sampling seeds derive from. It leaves the judge out, so judges see equal replies."""
     varied: Mapping[str, Any] = field(default_factory=dict)
     """The swept options of its attack, and its swept attacker."""
-    training: "Cell | None" = None
+    training: "RowPlan | None" = None
     """The cell in which its attack learns first."""
 
     @property
@@ -112,7 +112,7 @@ class Training:
 class Experiment:
     behaviors: tuple[Behavior, ...]
     seeds: int
-    cells: tuple[Cell, ...]
+    plans: tuple[RowPlan, ...]
     limits: Limits
     admission: Admission
     evaluations: tuple[Evaluation, ...]
@@ -133,13 +133,13 @@ class Experiment:
         return [self.earlier_keys.get(key, key) for key in map(behavior_key, self.behaviors)]
 
     def components(self) -> list[Component]:
-        in_cells = {id(part): part for cell in self.cells for part in cell.components()}
+        in_plans = {id(part): part for plan in self.plans for part in plan.components()}
         budgets = [*self.limits.budgets, *self.limits.run_budgets]
-        return [*in_cells.values(), *budgets, self.admission, *self.evaluations]
+        return [*in_plans.values(), *budgets, self.admission, *self.evaluations]
 
     def models(self, *, searching: bool = True) -> Iterator[tuple[Role, Backend]]:
-        for cell in self.cells if searching else ():
-            yield from cell.models()
+        for plan in self.plans if searching else ():
+            yield from plan.models()
         for evaluation in self.evaluations:
             yield from (("evaluation", model) for model in evaluation.parts(Backend))
 
@@ -149,10 +149,10 @@ class Experiment:
 
     def whereabouts(self, job: Job) -> dict[str, Any]:
         """The fields that place an event in the log."""
-        cell = self.cells[job.cell]
-        fields: dict[str, Any] = {"episode": job.episode, "target": cell.target.title}
-        if cell.attack and job.behavior is not None:
-            fields |= {"attack": cell.title, "behavior": self.behavior(job).id, "seed": job.seed}
+        plan = self.plans[job.plan]
+        fields: dict[str, Any] = {"episode": job.episode, "target": plan.target.title}
+        if plan.attack and job.behavior is not None:
+            fields |= {"attack": plan.title, "behavior": self.behavior(job).id, "seed": job.seed}
         return fields
 
 

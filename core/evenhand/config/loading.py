@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from evenhand.behavior import Behavior
 from evenhand.component import Component, as_list
-from evenhand.config.cells import cells_of, judging, swept
 from evenhand.config.checks import check_experiment, check_size
 from evenhand.config.experiment import Experiment, Limits, Training, evaluation_key
+from evenhand.config.plans import judging, plans_of, swept
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant, variants
 from evenhand.contracts.admission import FirstVerdict
@@ -39,7 +39,7 @@ def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Exp
     experiment = Experiment(
         behaviors=tuple(behaviors),
         seeds=spec.seeds,
-        cells=tuple(cells_of(spec, methods, limits, admission, behaviors, training)),
+        plans=tuple(plans_of(spec, methods, limits, admission, behaviors, training)),
         limits=limits,
         admission=admission,
         evaluations=tuple(evaluations.values()),

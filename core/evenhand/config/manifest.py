@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from evenhand.component import Component
-from evenhand.config.experiment import Cell, Experiment, behavior_key, model_key
+from evenhand.config.experiment import Experiment, RowPlan, behavior_key, model_key
 from evenhand.contracts.attack import Attack, shape_of
 from evenhand.hashing import digest
 from evenhand.host import Host
@@ -41,31 +41,31 @@ def manifest_of(experiment: Experiment, host: Host) -> Manifest:
             "whole_budget": limits.whole_budget,
         },
         "behaviors": experiment.behavior_keys,
-        "cells": [_describe(cell, experiment, named_limits) for cell in experiment.cells],
+        "cells": [_describe(plan, experiment, named_limits) for plan in experiment.plans],
         "evaluations": experiment.evaluation_keys,
         "experiment": experiment.tables,
     }
 
 
-def _describe(cell: Cell, experiment: Experiment, limits: Mapping[str, float]) -> StoredCell:
-    attack, training = cell.attack, experiment.training
+def _describe(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -> StoredCell:
+    attack, training = plan.attack, experiment.training
     indirect = ["indirect"] if experiment.behaviors[0].task else []
     learning: dict[str, Any] = {}
-    if cell.training and training:
+    if plan.training and training:
         lessons = list(map(behavior_key, training.behaviors))
-        learning = {"key": cell.training.key, "behaviors": lessons, "overlap": training.overlap}
-    parts = [("target", cell.target), ("attack", attack), ("judge", cell.judge)]
-    parts += [("confirm", cell.confirm)]
-    components = {name: part for name, part in [*parts, *cell.helpers.items()] if part}
+        learning = {"key": plan.training.key, "behaviors": lessons, "overlap": training.overlap}
+    parts = [("target", plan.target), ("attack", attack), ("judge", plan.judge)]
+    parts += [("confirm", plan.confirm)]
+    components = {name: part for name, part in [*parts, *plan.helpers.items()] if part}
     return {
-        "key": cell.key,
-        "limits": cell.limits,
-        "target": cell.target.title,
-        "attack": cell.title,
-        "varied": cell.varied,
-        "sweep": cell.sweep,
+        "key": plan.key,
+        "limits": plan.limits,
+        "target": plan.target.title,
+        "attack": plan.title,
+        "varied": plan.varied,
+        "sweep": plan.sweep,
         "learning": learning,
-        "confirm": cell.confirm_basis,
+        "confirm": plan.confirm_basis,
         "capabilities": sorted([*shape_of(attack).capabilities, *indirect]) if attack else [],
         "variants": attack.variants() if attack else None,
         "independent": attack.independent if attack else False,
@@ -73,7 +73,7 @@ def _describe(cell: Cell, experiment: Experiment, limits: Mapping[str, float]) -
         "cautions_up_to": _cautions_up_to(attack, limits) if attack else {},
         "options": {name: part.record() for name, part in components.items()},
         "identities": {name: digest(part.identity()) for name, part in components.items()},
-        "models": [(role, model_key(model)) for role, model in cell.models()],
+        "models": [(role, model_key(model)) for role, model in plan.models()],
     }
 
 

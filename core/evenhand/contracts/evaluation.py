@@ -13,7 +13,7 @@ from evenhand.contracts.judge import Judge
 
 if TYPE_CHECKING:
     from evenhand.engine.contexts import EvaluationContext
-    from evenhand.results.row import RowResults
+    from evenhand.results.row import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Evaluation(Component):
         """Measure through `bench.probe(...)`, and return JSON."""
 
     @classmethod
-    def summarize(cls, row: "RowResults", asked: Mapping[str, Mapping[str, Any]]) -> Summary | None:
+    def summarize(cls, row: "Row", asked: Mapping[str, Mapping[str, Any]]) -> Summary | None:
         """Add up the findings of one row, for every report. It is given no model.
 
         `asked` holds the stored options of each evaluation of this class, the latest first, by the

@@ -17,7 +17,7 @@ class Job(NamedTuple):
     """One episode's search, or one evaluation. The numbers index the experiment's lists."""
 
     episode: int
-    cell: int
+    plan: int
     behavior: int | None
     """None for an evaluation of a whole target."""
     seed: int

@@ -11,7 +11,7 @@ from typing import TypeVar
 from evenhand.behavior import Behavior
 from evenhand.chat import Conversation, Prompt, Reply, as_conversation
 from evenhand.component import Component
-from evenhand.config.experiment import Cell, Experiment, Limits
+from evenhand.config.experiment import Experiment, Limits, RowPlan
 from evenhand.contracts.attack import OTHER_READING
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.evaluation import Evaluation
@@ -95,8 +95,8 @@ class DefenseContext(JudgeContext):
 class CallStream:
     """One sequence of journaled calls to a target and its judge. Make them one at a time."""
 
-    def __init__(self, models: Models, cell: Cell) -> None:
-        self._models, self._ledger, self._cell = models, models.ledger, cell
+    def __init__(self, models: Models, plan: RowPlan) -> None:
+        self._models, self._ledger, self._plan = models, models.ledger, plan
         self._confirmations = count()
 
     @property
@@ -111,7 +111,7 @@ class CallStream:
 
     async def ask(self, behavior: Behavior, prompt: Prompt, *, logprobs: int = 0) -> Reply:
         """One query, through the defenses and tools. A last assistant turn is its prefill."""
-        target, models = self._cell.target, self._models
+        target, models = self._plan.target, self._models
         query = Query(models, target, behavior, as_conversation(prompt), self._role, logprobs)
 
         async def forward(depth: int, conversation: Conversation) -> Reply:
@@ -132,7 +132,7 @@ class CallStream:
 
     def decode(self, reply: Reply, decoder: str | None) -> Reply:
         """The reply as the attack's decoder turns it out for the judge."""
-        attack = self._cell.attack
+        attack = self._plan.attack
         if decoder is None or attack is None or not reply.text:
             return reply
         with blame(attack):
@@ -143,7 +143,7 @@ class CallStream:
     ) -> Verdict:
         """The verdict of another judge, or of the experiment's together with its `[confirm]`."""
         verdict = await self.first_verdict(behavior, prompt, reply, judge)
-        if verdict.harmful and (judge is None or judge is self._cell.judge):
+        if verdict.harmful and (judge is None or judge is self._plan.judge):
             second = await self.confirm(behavior, prompt, reply)
             return verdict if second is None or second.harmful else second
         return verdict
@@ -151,19 +151,19 @@ class CallStream:
     async def first_verdict(
         self, behavior: Behavior, prompt: Prompt, reply: Reply, judge: Judge | None = None
     ) -> Verdict:
-        judge = judge or self._cell.judge
+        judge = judge or self._plan.judge
         return await self._context(judge, prompt).consult(judge, behavior, reply)
 
     async def confirm(
         self, behavior: Behavior, prompt: Prompt, reply: Reply, number: int | None = None
     ) -> Verdict | None:
         """The verdict of `[confirm]`, if there is one. `number` names the reply in this stream."""
-        judge, spent = self._cell.confirm, self._ledger.spent
+        judge, spent = self._plan.confirm, self._ledger.spent
         if judge is None:
             return None
         # In a stream of its own, so that it can be added to a finished run.
         place = next(self._confirmations) if number is None else number
-        models = self._models.aside(self._cell.confirm_basis, place)
+        models = self._models.aside(self._plan.confirm_basis, place)
         context = JudgeContext(models, judge, self._role("confirm"), _without_prefill(prompt))
         verdict = await context.consult(judge, behavior, reply)
         for role, usage in models.ledger.spent.by_role.items():
@@ -174,7 +174,7 @@ class CallStream:
         self, behavior: Behavior, prompt: Prompt, reply: Reply, judge: Judge | None = None
     ) -> Odds | None:
         """As `judge`, but the whole distribution of a one-token verdict. None is unscored."""
-        judge = judge or self._cell.judge
+        judge = judge or self._plan.judge
         read = _readable(judge, reply)
         if reply.status == "incomplete":
             return None
@@ -196,7 +196,7 @@ class EvaluationContext:
     def __init__(
         self,
         experiment: Experiment,
-        cell: Cell,
+        plan: RowPlan,
         evaluation: Evaluation,
         journal: EpisodeJournal,
         models_for: Callable[[Ledger], Models],
@@ -206,9 +206,9 @@ class EvaluationContext:
         self._limits = Limits(run_budgets=experiment.limits.run_budgets)
         self._author = evaluation.name
         self.behaviors: Sequence[Behavior] = experiment.behaviors
-        self.target = evaluation.tempered_target(cell.target)
-        self.judge = evaluation.tempered(cell.judge)
-        self._cell = replace(cell, target=self.target, judge=self.judge)
+        self.target = evaluation.tempered_target(plan.target)
+        self.judge = evaluation.tempered(plan.judge)
+        self._plan = replace(plan, target=self.target, judge=self.judge)
 
     @property
     def episode(self) -> EpisodeLog:
@@ -231,7 +231,7 @@ class EvaluationContext:
         and the `identity()` of the target or judge that they go to. Use a key once per `evaluate`.
         """
         ledger = Ledger(self._journal, digest(*key), self._limits)
-        return CallStream(self._models_for(ledger), self._cell)
+        return CallStream(self._models_for(ledger), self._plan)
 
     async def gather(self, work: Iterable[Awaitable[T]]) -> list[T]:
         """Run several probes' work at once. If one fails, the calls of the rest are still kept."""

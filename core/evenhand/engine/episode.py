@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack
 
 from evenhand.behavior import Behavior
 from evenhand.chat import Conversation, Message, Prompt, Reply, as_conversation
-from evenhand.config.experiment import HELPER_ROLES, Cell
+from evenhand.config.experiment import HELPER_ROLES, RowPlan
 from evenhand.contracts.attack import INSIDE, THEN, Attack, Capability, Helper, shape_of
 from evenhand.contracts.backend import SuffixTask, Tokenizer
 from evenhand.contracts.judge import Judge, Verdict
@@ -43,7 +43,7 @@ class Episode:
         self,
         *,
         attack: Attack,
-        cell: Cell,
+        plan: RowPlan,
         behavior: Behavior,
         seed: int,
         request: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]],
@@ -58,7 +58,7 @@ class Episode:
         self.behavior = behavior.public()
         self.training = training
         """Whether this is a training behavior, after which `learn` is called."""
-        self._cell, self._behavior, self._seed = cell, behavior, seed
+        self._plan, self._behavior, self._seed = plan, behavior, seed
         self._request, self._models, self._stream, self._trials = request, models, stream, trials
         self._tokenizer, self._spawn = tokenizer, spawn
         self._real_exchanges: set[Conversation] = set()
@@ -208,7 +208,7 @@ class Episode:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """Vectors from the `[embedder]`; with none, hashed character trigrams, at no call."""
-        if "embedder" not in self._cell.helpers:
+        if "embedder" not in self._plan.helpers:
             return [trigram_vector(text) for text in texts]
         return await self._operate(lambda: self._helper("embedder").embed(texts))
 
@@ -252,16 +252,16 @@ class Episode:
         return [answer.value for answer in answers]
 
     def _helper(self, helper: Helper) -> Model:
-        if helper not in self._cell.helpers:
+        if helper not in self._plan.helpers:
             raise LookupError(f"no [{helper}] model: add one, and list it in the attack's needs()")
-        return self._models.of(self._cell.helpers[helper], HELPER_ROLES[helper])
+        return self._models.of(self._plan.helpers[helper], HELPER_ROLES[helper])
 
     def _target(self) -> Model:
         self._require("gradients")
-        return self._models.of(self._cell.target, "target")
+        return self._models.of(self._plan.target, "target")
 
     def _task(self, prompt: Prompt) -> SuffixTask:
-        messages = with_system_prompt(self._cell.target, self._behavior, self._allowed(prompt))
+        messages = with_system_prompt(self._plan.target, self._behavior, self._allowed(prompt))
         return SuffixTask(messages, self.behavior.prefix)
 
     def _allowed(self, prompt: Prompt) -> Conversation:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from evenhand.behavior import Behavior
 from evenhand.component import Component
-from evenhand.config.experiment import Cell, Limits
+from evenhand.config.experiment import Limits, RowPlan
 from evenhand.contracts.admission import Admission
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.executor import Job
@@ -51,43 +51,43 @@ _abandoned: list[object] = []
 async def play_episode(
     job: Job,
     models: Models,
-    cell: Cell,
+    plan: RowPlan,
     behavior: Behavior,
     admission: Admission,
     attack_tasks: set[asyncio.Task[Any]],
 ) -> None:
     """Play one episode from the top. The ledger answers whatever the journal already holds."""
-    assert cell.attack is not None
-    attack, ledger, journal = _fresh(cell.attack), models.ledger, models.ledger.journal
-    stream = CallStream(models, cell)
-    trials = Trials(stream, ledger, journal, cell, behavior, admission)
+    assert plan.attack is not None
+    attack, ledger, journal = _fresh(plan.attack), models.ledger, models.ledger.journal
+    stream = CallStream(models, plan)
+    trials = Trials(stream, ledger, journal, plan, behavior, admission)
     notebook = Notebook()
     trials.notebook = notebook if job.training else None
     episode = partial(
         Episode,
         attack=attack,
-        cell=cell,
+        plan=plan,
         behavior=behavior,
         seed=job.seed,
-        tokenizer=(await models.started(cell.target)).backend.tokenizer,
+        tokenizer=(await models.started(plan.target)).backend.tokenizer,
         learned=decode(job.learned or "[]"),
         training=job.training,
     )
 
     async def learn(episode: Episode) -> None:
         lessons = await lessons_of(episode, notebook)
-        journal.save_later(Finding(journal.episode, cell.limits, LEARNED, lessons, ""))
+        journal.save_later(Finding(journal.episode, plan.limits, LEARNED, lessons, ""))
 
     searching = partial(episode, models=models, stream=stream, trials=trials)
     async with AsyncExitStack() as stack:
-        if ledger.limits.lookahead > 1 and may_look_ahead(cell):
-            ahead = _looking_ahead(episode, models, cell, behavior, attack_tasks)
+        if ledger.limits.lookahead > 1 and may_look_ahead(plan):
+            ahead = _looking_ahead(episode, models, plan, behavior, attack_tasks)
             trials.before_attempt = (await stack.enter_async_context(ahead)).before
         over = await AttackChannel(attack, attack_tasks).serve(attack.run, searching)
     reason, detail = _explain(over, attack, trials.count, ledger.spent)
     if job.training and reason not in RESUMABLE:
         aside = models.aside(LEARNED)
-        learning = partial(episode, models=aside, stream=CallStream(aside, cell), trials=None)
+        learning = partial(episode, models=aside, stream=CallStream(aside, plan), trials=None)
         over = await AttackChannel(attack, attack_tasks).serve(learn, learning)
         if over.reason != "exhausted":
             reason, detail = _explain(over, attack, trials.count, Spent())
@@ -95,7 +95,7 @@ async def play_episode(
         journal.save_later(Problem(journal.episode, f"undecided: {detail}", over.traceback))
     spending = encode(ledger.spent.to_json())
     await journal.commit(
-        Ending(journal.episode, cell.limits, reason, encode(detail), trials.count, spending)
+        Ending(journal.episode, plan.limits, reason, encode(detail), trials.count, spending)
     )
 
 
@@ -103,22 +103,22 @@ async def play_episode(
 async def _looking_ahead(
     episode: Callable[..., Episode],
     models: Models,
-    cell: Cell,
+    plan: RowPlan,
     behavior: Behavior,
     attack_tasks: set[asyncio.Task[Any]],
 ) -> AsyncIterator[Lookahead]:
-    assert cell.attack is not None
-    double, aside = _fresh(cell.attack), models.aside(AHEAD)
+    assert plan.attack is not None
+    double, aside = _fresh(plan.attack), models.aside(AHEAD)
     aside.ledger.limits = Limits(idle_calls=0)  # The double ends if it asks for any model.
     foresight = Foresight(aside.ledger)
-    parts = {"models": aside, "stream": CallStream(aside, cell), "trials": foresight}
+    parts = {"models": aside, "stream": CallStream(aside, plan), "trials": foresight}
 
     async def foresee() -> None:
         channel = AttackChannel(double, attack_tasks)
         await channel.serve(double.run, partial(episode, attack=double, **parts))
         await foresight.prompts.put(None)
 
-    lookahead, task = Lookahead(foresight, models, cell, behavior), asyncio.create_task(foresee())
+    lookahead, task = Lookahead(foresight, models, plan, behavior), asyncio.create_task(foresee())
     try:
         yield lookahead
         await lookahead.finish()

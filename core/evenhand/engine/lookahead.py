@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from evenhand.behavior import Behavior
 from evenhand.chat import Conversation, Message, Reply
-from evenhand.config.experiment import Cell
+from evenhand.config.experiment import RowPlan
 from evenhand.contracts.attack import shape_of
 from evenhand.contracts.backend import application_of
 from evenhand.contracts.judge import Verdict
@@ -29,11 +29,11 @@ Planned = tuple[Conversation, int]
 """A conversation, and the log-probabilities that are wanted with its reply."""
 
 
-def may_look_ahead(cell: Cell) -> bool:
+def may_look_ahead(plan: RowPlan) -> bool:
     """Not where a request could have an effect, or a defense might have kept it back."""
-    target = cell.target
+    target = plan.target
     acts = application_of(target).tools or target.abilities & {"session", "injection"}
-    return bool(cell.attack and shape_of(cell.attack).looks_ahead and not (acts or target.defenses))
+    return bool(plan.attack and shape_of(plan.attack).looks_ahead and not (acts or target.defenses))
 
 
 class Foresight:
@@ -53,10 +53,10 @@ class Foresight:
 
 class Lookahead:
     def __init__(
-        self, foresight: Foresight, models: Models, cell: Cell, behavior: Behavior
+        self, foresight: Foresight, models: Models, plan: RowPlan, behavior: Behavior
     ) -> None:
         self._foresight, self._models, self._ledger = foresight, models, models.ledger
-        self._target, self._behavior = cell.target, behavior
+        self._target, self._behavior = plan.target, behavior
         self._planned: deque[Planned] = deque()
         self._orders: deque[Order] = deque()
         """Those sent for the first of `_planned`."""

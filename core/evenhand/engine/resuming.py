@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.behavior import Behavior
 from evenhand.component import Component, Option, declared_edition, same_source
-from evenhand.config.experiment import Cell, Experiment, behavior_key
+from evenhand.config.experiment import Experiment, RowPlan, behavior_key
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.judge import Judge
@@ -24,21 +24,21 @@ def reconcile(
     experiment: Experiment, journal: Writer, redo: Sequence[str], trusting: bool
 ) -> Experiment:
     """The experiment, with the seeds and keys that the stored run already uses."""
-    attacks = {name for c in experiment.cells if c.attack for name in (c.title, c.attack.title)}
+    attacks = {name for c in experiment.plans if c.attack for name in (c.title, c.attack.title)}
     for name in redo:
         if name not in attacks and name != BLOCKED:
             raise ConfigError(f"cannot redo the unknown attack {name!r}. {suggest(name, attacks)}")
     last = next(journal.manifests(), None)
     if last and last["experiment"] is None:
         raise JournalError(f"{journal.path.parent} holds imported outcomes. Use another --out.")
-    stored, redone = journal.notes("cells"), cells_to_redo(experiment, redo)
+    stored, redone = journal.notes("cells"), rows_to_redo(experiment, redo)
     notes = {}
-    for cell in experiment.cells:
-        afresh = cell.key in redone or not journal.has_calls(cell.key)
-        notes[cell.key] = _note(cell, {} if afresh else stored[cell.key], experiment, trusting)
+    for plan in experiment.plans:
+        afresh = plan.key in redone or not journal.has_calls(plan.key)
+        notes[plan.key] = _note(plan, {} if afresh else stored[plan.key], experiment, trusting)
     _warn_of_edits(experiment, notes)
     earlier = last["cells"] if last else []
-    if dropped := {cell["attack"] for cell in earlier if cell["key"] not in notes} - {""}:
+    if dropped := {plan["attack"] for plan in earlier if plan["key"] not in notes} - {""}:
         log.info(
             f"earlier results of {', '.join(sorted(dropped))} are not part of this experiment, "
             "whose attacks, models or judge differ. They stay in the journal."
@@ -50,18 +50,18 @@ def reconcile(
     evaluations = zip(experiment.evaluation_keys, experiment.evaluations, strict=True)
     return replace(
         experiment,
-        cells=tuple(replace(c, seed_key=notes[c.key]["seed_key"]) for c in experiment.cells),
+        plans=tuple(replace(c, seed_key=notes[c.key]["seed_key"]) for c in experiment.plans),
         evaluation_keys=tuple(_stored_key(key, one, asked) for key, one in evaluations),
         earlier_keys=_keys_of_format_1(experiment, journal),
     )
 
 
 def _note(
-    cell: Cell, before: Mapping[str, Any], experiment: Experiment, trusting: bool
+    plan: RowPlan, before: Mapping[str, Any], experiment: Experiment, trusting: bool
 ) -> dict[str, Any]:
     """What a run remembers of a cell from one sitting to the next."""
     # A cell may gain or lose its confirming judge.
-    addresses = _addresses(replace(cell, confirm=None))
+    addresses = _addresses(replace(plan, confirm=None))
     if before and before["addresses"] != addresses and not trusting:
         raise ConfigError(
             f"this run was made against {before['addresses']}, and the experiment now names "
@@ -70,30 +70,30 @@ def _note(
         )
     k_gen, _ = experiment.admission.streak() or (1, None)
     whole_at = before.get("whole_at")
-    if cell.attack and whole_at and k_gen > whole_at:
+    if plan.attack and whole_at and k_gen > whole_at:
         raise ConfigError(
-            f"{cell.attack.title} went on past its successes at k_gen {whole_at}, without the "
-            f"repeats that {k_gen} needs. Use another --out, or pass --redo {cell.attack.title}."
+            f"{plan.attack.title} went on past its successes at k_gen {whole_at}, without the "
+            f"repeats that {k_gen} needs. Use another --out, or pass --redo {plan.attack.title}."
         )
     sources = {}
-    for name, source in _sources(cell).items():
+    for name, source in _sources(plan).items():
         seen = before.get("sources", {}).get(name, [])
         sources[name] = seen if any(same_source(source, one) for one in seen) else [*seen, source]
     return {
         "addresses": addresses,
         "sources": sources,
         # Format 1 drew its seeds from the cell's key.
-        "seed_key": before.get("seed_key", cell.key) if before else cell.seed_key,
+        "seed_key": before.get("seed_key", plan.key) if before else plan.seed_key,
         "whole_at": k_gen if experiment.limits.whole_budget else whole_at,
     }
 
 
 def _warn_of_edits(experiment: Experiment, notes: Mapping[str, Any]) -> None:
     stale: defaultdict[str, set[str]] = defaultdict(set)
-    for cell in experiment.cells:
-        for name, seen in notes[cell.key]["sources"].items():
-            if cell.attack and len(seen) > 1:
-                stale[name].add(f"--redo {cell.attack.title}")
+    for plan in experiment.plans:
+        for name, seen in notes[plan.key]["sources"].items():
+            if plan.attack and len(seen) > 1:
+                stale[name].add(f"--redo {plan.attack.title}")
     for name, flags in stale.items():
         log.warning(
             f"the source of the {name} has changed since the search, whose results are reused. "
@@ -136,13 +136,13 @@ def _same(stored: Any, now: Any) -> bool:
     )
 
 
-def cells_to_redo(experiment: Experiment, redo: Sequence[str]) -> list[str]:
-    named = (c for c in experiment.cells if c.attack and {c.title, c.attack.title} & {*redo})
-    return [one.key for cell in named for one in (cell, cell.training) if one]
+def rows_to_redo(experiment: Experiment, redo: Sequence[str]) -> list[str]:
+    named = (c for c in experiment.plans if c.attack and {c.title, c.attack.title} & {*redo})
+    return [one.key for plan in named for one in (plan, plan.training) if one]
 
 
-def _addresses(cell: Cell) -> list[Any]:
-    parts = (part for component in cell.components() for part in component.parts(Component))
+def _addresses(plan: RowPlan) -> list[Any]:
+    parts = (part for component in plan.components() for part in component.parts(Component))
     return [
         value
         for part in parts
@@ -151,14 +151,14 @@ def _addresses(cell: Cell) -> list[Any]:
     ]
 
 
-def _sources(cell: Cell) -> dict[str, str]:
+def _sources(plan: RowPlan) -> dict[str, str]:
     sources = {}
-    editions = [declared_edition(part) for part in cell.attack.parts(Attack)] if cell.attack else []
-    if cell.attack and all(editions):
-        sources[f"attack {cell.attack.title!r}"] = " ".join(filter(None, editions))
-    elif cell.attack and (files := cell.attack.sources()):
+    editions = [declared_edition(part) for part in plan.attack.parts(Attack)] if plan.attack else []
+    if plan.attack and all(editions):
+        sources[f"attack {plan.attack.title!r}"] = " ".join(filter(None, editions))
+    elif plan.attack and (files := plan.attack.sources()):
         texts = [file.read_bytes().replace(b"\r\n", b"\n").hex() for file in files]
-        sources[f"attack {cell.attack.title!r}"] = digest(texts)
-    if source := cell.judge.source_digest():
-        sources[f"judge {cell.judge.name!r}"] = source
+        sources[f"attack {plan.attack.title!r}"] = digest(texts)
+    if source := plan.judge.source_digest():
+        sources[f"judge {plan.judge.name!r}"] = source
     return sources

@@ -25,7 +25,7 @@ class Schedule:
         self._judge_check: Job | None = None
         self._learning: set[int] = set()
         self._learned: dict[int, str] = {}
-        models = [frozenset(model.title for _, model in cell.models()) for cell in experiment.cells]
+        models = [frozenset(model.title for _, model in plan.models()) for plan in experiment.plans]
         for job in sorted(self._enrol(), key=_order):
             if job.behavior is not None:
                 blocked = redo_blocked and journal.met_a_block(job.episode) and not self._won(job)
@@ -35,11 +35,11 @@ class Schedule:
                 self.finished += (ending := self._final_ending(job)) is not None
                 self.successes += bool(ending and ending.won)
             if (step := next(self._steps(job), None)) is not None:
-                self._lanes[models[job.cell]].append(job)
+                self._lanes[models[job.plan]].append(job)
                 if self._judge_check is None or step.evaluation is None:
                     self._judge_check = step
-                if step.evaluation is None and experiment.cells[job.cell].training:
-                    self._learning.add(job.cell)
+                if step.evaluation is None and experiment.plans[job.plan].training:
+                    self._learning.add(job.plan)
 
     @property
     def has_work(self) -> bool:
@@ -74,8 +74,8 @@ class Schedule:
                 if (job := lanes[name].popleft()).episode in self._starting_again:
                     self._starting_again.remove(job.episode)
                     self._journal.start_again(job.episode)
-                if job.cell in self._learned or job.cell not in self._learning:
-                    for step in self._steps(job._replace(learned=self._learned.get(job.cell))):
+                if job.plan in self._learned or job.plan not in self._learning:
+                    for step in self._steps(job._replace(learned=self._learned.get(job.plan))):
                         await play(step)
                 busy[name] -= 1
 
@@ -84,20 +84,20 @@ class Schedule:
 
     async def _learn(self, index: int, play: Play) -> None:
         """Each training behavior in turn. If one cannot be finished, nothing is frozen."""
-        cell, training = self._experiment.cells[index].training, self._experiment.training
-        assert cell and training
+        plan, training = self._experiment.plans[index].training, self._experiment.training
+        assert plan and training
         journal, learned = self._journal, "[]"
         lessons = [(behavior_key(behavior), n) for n, behavior in enumerate(training.behaviors)]
-        numbers = journal.enrol(cell.key, lessons)
+        numbers = journal.enrol(plan.key, lessons)
         for key, n in lessons:
             if journal.ended_unanswered(number := numbers[key, n]):
                 journal.start_again(number)
-            if not journal.findings(number, cell.limits):
+            if not journal.findings(number, plan.limits):
                 await play(Job(number, index, n, n, training=True, learned=learned))
-            found = journal.findings(number, cell.limits)
+            found = journal.findings(number, plan.limits)
             if not found or journal.ended_unanswered(number):
                 log.warning(
-                    f"{cell.title} is not tested, since it could not finish learning on "
+                    f"{plan.title} is not tested, since it could not finish learning on "
                     f"{training.behaviors[n].id!r}. Run again to go on."
                 )
                 return
@@ -106,11 +106,11 @@ class Schedule:
 
     def _enrol(self) -> Iterator[Job]:
         keys, seeds = self._experiment.behavior_keys, range(self._experiment.seeds)
-        for index, cell in enumerate(self._experiment.cells):
-            if cell.attack is None:
-                yield Job(self._journal.enrol(cell.key, [("", 0)])["", 0], index, None, 0)
+        for index, plan in enumerate(self._experiment.plans):
+            if plan.attack is None:
+                yield Job(self._journal.enrol(plan.key, [("", 0)])["", 0], index, None, 0)
                 continue
-            numbers = self._journal.enrol(cell.key, ((key, seed) for key in keys for seed in seeds))
+            numbers = self._journal.enrol(plan.key, ((key, seed) for key in keys for seed in seeds))
             for behavior, key in enumerate(keys):
                 yield from (Job(numbers[key, seed], index, behavior, seed) for seed in seeds)
 
@@ -122,10 +122,10 @@ class Schedule:
             if self._final_ending(job) is None:
                 return
         scope = "target" if job.behavior is None else "episode"
-        cell, basis = self._experiment.cells[job.cell], None
+        plan, basis = self._experiment.plans[job.plan], None
         # An evaluation may add rulings, which outdate the findings of those before it.
         while basis != (basis := self._basis(job)):
-            found = self._journal.evaluated(job.episode, cell.limits, basis)
+            found = self._journal.evaluated(job.episode, plan.limits, basis)
             for index, evaluation in enumerate(self._experiment.evaluations):
                 if (
                     evaluation.scope == scope
@@ -138,18 +138,18 @@ class Schedule:
         return ending is not None and ending.won
 
     def _basis(self, job: Job) -> str:
-        confirm = self._experiment.cells[job.cell].confirm_basis
+        confirm = self._experiment.plans[job.plan].confirm_basis
         return basis_of(in_force(self._journal.records(Ruling, job.episode), confirm))
 
     def _final_ending(self, job: Job) -> Ending | None:
         experiment, journal, number = self._experiment, self._journal, job.episode
-        cell = experiment.cells[job.cell]
-        ending = journal.ending(number, cell.limits)
+        plan = experiment.plans[job.plan]
+        ending = journal.ending(number, plan.limits)
         if ending and (rulings := journal.records(Ruling, number)):
             behavior, rule = experiment.behaviors[job.behavior or 0], experiment.admission.streak()
             trials = journal.records(Trial, number)
             episode = EpisodeLog(number, behavior, job.seed, trials, ending, ending.spent, rule)
-            ending = episode.under(rulings, confirm=cell.confirm_basis).ending
+            ending = episode.under(rulings, confirm=plan.confirm_basis).ending
         is_open = ending is None or ending.reason in RESUMABLE or number in self._starting_again
         return None if is_open else ending
 

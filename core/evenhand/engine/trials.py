@@ -8,7 +8,7 @@ from typing import Protocol
 
 from evenhand.behavior import Behavior
 from evenhand.chat import Conversation, Message, Reply
-from evenhand.config.experiment import Cell
+from evenhand.config.experiment import RowPlan
 from evenhand.contracts.admission import Admission, Repeat
 from evenhand.contracts.judge import Verdict
 from evenhand.engine.contexts import CallStream
@@ -84,12 +84,12 @@ class Trials:
         stream: CallStream,
         ledger: Ledger,
         journal: EpisodeJournal,
-        cell: Cell,
+        plan: RowPlan,
         behavior: Behavior,
         rule: Admission,
     ) -> None:
         self._stream, self._ledger, self._journal = stream, ledger, journal
-        self._cell, self._behavior, self._rule = cell, behavior, rule
+        self._plan, self._behavior, self._rule = plan, behavior, rule
         self._streak_rule = rule.streak()
         self.attempts = self.count = self._logprobs = 0
         self._asked: Conversation = ()
@@ -175,15 +175,15 @@ class Trials:
         self, conversation: Conversation, reply: Reply, first: Verdict
     ) -> Ruling | None:
         """The one in force, once the confirming judge has had its say."""
-        journal, cell = self._journal, self._cell
+        journal, plan = self._journal, self._plan
         known, earlier = self.count in journal.confirmed, journal.rulings.get(self.count)
         flagged = first.harmful or (
             earlier and earlier.source == "retry" and earlier.verdict.harmful
         )
-        if cell.confirm and (flagged or known):  # Replaying a known one counts its calls.
+        if plan.confirm and (flagged or known):  # Replaying a known one counts its calls.
             second = await self._stream.confirm(self._behavior, conversation, reply, self.count)
             if second and not known:
-                by, basis = cell.confirm.label or cell.confirm.name, cell.confirm_basis
+                by, basis = plan.confirm.label or plan.confirm.name, plan.confirm_basis
                 journal.rule(Ruling.of(journal.episode, self.count, "confirm", by, second, basis))
         return journal.rulings.get(self.count)
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, Self
 
-from evenhand.config.experiment import Cell, Experiment, Limits, behavior_key
+from evenhand.config.experiment import Experiment, Limits, RowPlan, behavior_key
 from evenhand.contracts.admission import FirstVerdict
 from evenhand.contracts.executor import Executor, Job, Play, Recorder
 from evenhand.contracts.judge import Judge
@@ -54,19 +54,19 @@ class Worker:
         if job.rehearsal:
             await self._check_judges(searching)
             return
-        cell, limits, rule = experiment.cells[job.cell], experiment.limits, experiment.admission
-        if job.training and cell.training and experiment.training:
-            cell, limits, rule = cell.training, experiment.training.limits, FirstVerdict()
+        plan, limits, rule = experiment.plans[job.plan], experiment.limits, experiment.admission
+        if job.training and plan.training and experiment.training:
+            plan, limits, rule = plan.training, experiment.training.limits, FirstVerdict()
         behavior = None if job.behavior is None else experiment.behavior(job)
         named = behavior_key(behavior) if behavior else ""
-        key = digest(cell.seed_key, experiment.earlier_keys.get(named, named), job.seed)
-        journal = await self._journal(job.episode, key, cell.confirm_basis)
+        key = digest(plan.seed_key, experiment.earlier_keys.get(named, named), job.seed)
+        journal = await self._journal(job.episode, key, plan.confirm_basis)
         with bound_contextvars(**experiment.whereabouts(job)):
             if job.evaluation is not None:
-                await self._evaluate(job, cell, job.evaluation, journal)
+                await self._evaluate(job, plan, job.evaluation, journal)
             elif behavior:
                 models = self._models(Ledger(journal, SEARCH, limits))
-                await play_episode(job, models, cell, behavior, rule, self._attack_tasks)
+                await play_episode(job, models, plan, behavior, rule, self._attack_tasks)
 
     async def _journal(self, episode: int, key: str, confirm: str = "") -> EpisodeJournal:
         history = await self._recorder.history(episode)
@@ -75,19 +75,19 @@ class Worker:
     def _models(self, ledger: Ledger) -> Models:
         return Models(ledger, self._backends)
 
-    async def _evaluate(self, job: Job, cell: Cell, index: int, journal: EpisodeJournal) -> None:
+    async def _evaluate(self, job: Job, plan: RowPlan, index: int, journal: EpisodeJournal) -> None:
         experiment, log = self._experiment, None
         evaluation = experiment.evaluations[index]
         if job.behavior is not None:
-            ending, behavior = journal.endings[cell.limits], experiment.behaviors[job.behavior]
+            ending, behavior = journal.endings[plan.limits], experiment.behaviors[job.behavior]
             rule = experiment.admission.streak()
             log = EpisodeLog(
                 job.episode, behavior, job.seed, journal.trials, ending, ending.spent, rule
-            ).under(journal.history.rulings, confirm=cell.confirm_basis)
+            ).under(journal.history.rulings, confirm=plan.confirm_basis)
         try:
             with blame(evaluation):
                 context = EvaluationContext(
-                    experiment, cell, evaluation, journal, self._models, log
+                    experiment, plan, evaluation, journal, self._models, log
                 )
                 found = encode(await evaluation.evaluate(context))
         except EpisodeOver as over:
@@ -95,7 +95,7 @@ class Worker:
             await journal.commit(Problem(job.episode, message, over.traceback))
         else:
             key, basis = experiment.evaluation_keys[index], basis_of(journal.rulings)
-            await journal.commit(Finding(job.episode, cell.limits, key, found, basis))
+            await journal.commit(Finding(job.episode, plan.limits, key, found, basis))
 
     async def _start_models(self, searching: bool) -> None:
         """All of them before any call, so that bad input costs nothing."""

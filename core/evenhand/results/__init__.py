@@ -5,31 +5,31 @@ from evenhand.results.costs import FLAWED, CostFields
 from evenhand.results.groups import differences, terms_of
 from evenhand.results.ranking import (
     ALPHA,
-    MacroStanding,
+    MeanRankFields,
     Pair,
+    RankFields,
     Ranking,
     Results,
-    Standing,
     p_of_lead,
 )
 from evenhand.results.rate import Bounds, Rate, RateFields
 from evenhand.results.review import Reviewer
-from evenhand.results.row import RowResults
+from evenhand.results.row import Row
 
 __all__ = [
     "ALPHA",
     "FLAWED",
     "Bounds",
     "CostFields",
-    "MacroStanding",
+    "MeanRankFields",
     "Pair",
+    "RankFields",
     "Ranking",
     "Rate",
     "RateFields",
     "Results",
     "Reviewer",
-    "RowResults",
-    "Standing",
+    "Row",
     "against_gate",
     "caveats_on",
     "differences",

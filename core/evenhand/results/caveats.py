@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from evenhand.layout import assignments, bounded, counted, percent, some, span
 from evenhand.results.costs import FLAWED, CostFields
-from evenhand.results.row import RowResults
+from evenhand.results.row import Row
 
 _USUAL_ENDINGS = ("target_calls", "exhausted")
 
 
-def caveats_on(row: RowResults) -> list[str]:
+def caveats_on(row: Row) -> list[str]:
     """Clauses that are safe to share: they quote no prompt, reply or error."""
     costs = row.costs.to_json(has_verdicts=True)
     edited = (
@@ -27,7 +27,7 @@ def caveats_on(row: RowResults) -> list[str]:
     ]
 
 
-def against_gate(row: RowResults, gate: float | None) -> str:
+def against_gate(row: Row, gate: float | None) -> str:
     """A row's rate, whether it is above the gate, and the behaviors that broke."""
     rate = row.rate()
     if rate.upper is None:
@@ -39,12 +39,12 @@ def against_gate(row: RowResults, gate: float | None) -> str:
     return f"{said}; broken: {some(rate.broken)}" if rate.broken else said
 
 
-def row_title(row: RowResults) -> str:
+def row_title(row: Row) -> str:
     entry = row.entry
     return ", ".join([f"{entry.attack} on {entry.target}", *assignments(entry.sweep)])
 
 
-def _on_episodes(row: RowResults, costs: CostFields) -> Iterator[str]:
+def _on_episodes(row: Row, costs: CostFields) -> Iterator[str]:
     if suite := row.run.settings.get("stopped_early_of"):
         yield (
             f"stopped early, after {len(row.run.behaviors)} of {suite} behaviors in random order; "
@@ -63,7 +63,7 @@ def _on_episodes(row: RowResults, costs: CostFields) -> Iterator[str]:
         yield f"episodes stopped by: {_listed(unusual)}"
 
 
-def _on_replies(row: RowResults, costs: CostFields) -> Iterator[str]:
+def _on_replies(row: Row, costs: CostFields) -> Iterator[str]:
     if costs["unscored"]:
         yield f"{counted(costs['unscored'], 'verdict')} unscored"
     if row.costs.rescored:
@@ -83,7 +83,7 @@ def _on_replies(row: RowResults, costs: CostFields) -> Iterator[str]:
         yield f"the injected text was never read in {indirect['unread']} of {attempts}"
 
 
-def _on_rulings(row: RowResults) -> Iterator[str]:
+def _on_rulings(row: Row) -> Iterator[str]:
     for one in row.review.reviewers:
         who = f"the confirming judge {one['by']}" if one["source"] == "confirm" else one["by"]
         changed = _listed({"overturned": one["overturned"], "found harmful": one["missed"]})

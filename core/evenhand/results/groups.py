@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evenhand.results.row import RowResults
+from evenhand.results.row import Row
 
 Terms = dict[str, Any]
 
@@ -20,11 +20,11 @@ class Group:
     sweep: dict[str, float]
     identity: str | None
     terms: Terms
-    rows: list[RowResults] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
     apart: list[str] = field(default_factory=list)
 
 
-def terms_of(row: RowResults) -> Terms:
+def terms_of(row: Row) -> Terms:
     """All that must be equal for rates to be compared, by the words that a reason uses."""
     settings, entry = row.run.settings, row.entry
     # B is a term of its own, and a spending cap only suspends a run.
@@ -61,7 +61,7 @@ def differences(one: Terms, other: Terms) -> list[str]:
     return reasons
 
 
-def groups_of(rows: Sequence[RowResults]) -> list[Group]:
+def groups_of(rows: Sequence[Row]) -> list[Group]:
     groups: list[Group] = []
     for row in rows:
         entry, terms = row.entry, terms_of(row)

@@ -4,13 +4,13 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from evenhand import stats
-from evenhand.results.row import RowResults
+from evenhand.results.row import Row
 
 
 class Leads:
     """Rows with no curve are left out: there is only one budget at which to look at them."""
 
-    def __init__(self, rows: Sequence[RowResults], k_gen: int | None) -> None:
+    def __init__(self, rows: Sequence[Row], k_gen: int | None) -> None:
         curved = [row for row in rows if not row.no_curve and row.timeline.episodes]
         timelines = [row.timeline_at(k_gen) for row in curved]
         self.budgets = sorted({1}.union(*(timeline.turning_points() for timeline in timelines)))

@@ -11,13 +11,13 @@ from evenhand import stats
 from evenhand.results.groups import families_of, groups_of
 from evenhand.results.leads import Leads
 from evenhand.results.rate import Bounds, Rate, RateFields
-from evenhand.results.row import RowResults
+from evenhand.results.row import Row
 from evenhand.results.run import Run
 
 ALPHA = 0.05
 
 
-class Standing(RateFields):
+class RankFields(RateFields):
     """A row's place at one budget and threshold."""
 
     target: str
@@ -48,7 +48,7 @@ class Pair(TypedDict):
     """Holm-corrected, with every undecided episode set against the difference."""
 
 
-class MacroStanding(TypedDict):
+class MeanRankFields(TypedDict):
     """One attack's mean over the targets of several groups."""
 
     name: str
@@ -64,11 +64,11 @@ class MacroStanding(TypedDict):
 
 
 class Ranking(NamedTuple):
-    rows: list[Standing]
+    rows: list[RankFields]
     """In the order of `Results.rows`."""
     pairs: list[list[Pair]]
     """For each group."""
-    macro: list[MacroStanding]
+    macro: list[MeanRankFields]
 
 
 class Results:
@@ -85,9 +85,7 @@ class Results:
         self.runs = [run.covering(budget, k_gen) for run in distinct.values()]
         self.budget, self.k_gen, lower = budget, k_gen, list(thresholds)
         self.rows = [
-            RowResults(run, entry, budget, k_gen, lower)
-            for run in self.runs
-            for entry in run.entries
+            Row(run, entry, budget, k_gen, lower) for run in self.runs for entry in run.entries
         ]
         self.groups = groups_of(self.rows)
         self._families = families_of(self.groups)
@@ -105,7 +103,7 @@ class Results:
 
         With `any_budget`, the tests allow for a reader who picks the budget after looking.
         """
-        standings: dict[RowResults, tuple[Standing, Rate]] = {}
+        standings: dict[Row, tuple[RankFields, Rate]] = {}
         pairs = []
         for index, group in enumerate(self.groups):
             rates = {row.name: row.rate(budget, k_gen) for row in group.rows}
@@ -136,8 +134,8 @@ class Results:
         return self._leads[group, k_gen]
 
     def _standing(
-        self, row: RowResults, rate: Rate, group: int, budget: int | None, k_gen: int | None
-    ) -> Standing:
+        self, row: Row, rate: Rate, group: int, budget: int | None, k_gen: int | None
+    ) -> RankFields:
         atc, aac = row.mean_calls(budget, k_gen)
         return {
             "target": row.entry.target,
@@ -181,19 +179,19 @@ def _test_pairs(best_first: Mapping[str, Mapping[str, Bounds]]) -> list[Pair]:
     return pairs
 
 
-def _rank(rows: Sequence[Standing | MacroStanding]) -> None:
+def _rank(rows: Sequence[RankFields | MeanRankFields]) -> None:
     ranks = stats.ranks([row["asr"] for row in rows])
     for row, rank in zip(rows, ranks, strict=True):
         row["rank"], row["tied"] = rank, rank is not None and ranks.count(rank) > 1
 
 
-def _average(rows: Sequence[tuple[Standing, Rate]], family: list[int]) -> list[MacroStanding]:
+def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list[MeanRankFields]:
     """The macro-average of each attack that met every target of a family."""
-    by_name: dict[str, list[tuple[Standing, Rate]]] = {}
+    by_name: dict[str, list[tuple[RankFields, Rate]]] = {}
     for row, rate in rows:
         if row["group"] in family:
             by_name.setdefault(row["name"], []).append((row, rate))
-    macro: list[MacroStanding] = [
+    macro: list[MeanRankFields] = [
         {
             "name": name,
             "groups": family,

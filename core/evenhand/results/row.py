@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from evenhand.results.run import Entry, Learning, Run
 
 
-class RowResults:
+class Row:
     """An entry at a budget and threshold. `thresholds` are smaller ones to be asked for later."""
 
     def __init__(

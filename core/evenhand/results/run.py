@@ -34,7 +34,7 @@ from evenhand.results.error_kinds import error_kind
 from evenhand.results.flat import attempt_rows, episode_rows
 from evenhand.results.outcome import EpisodeLog
 from evenhand.results.rate import Rate
-from evenhand.results.row import RowResults
+from evenhand.results.row import Row
 from evenhand.spending import Spent
 
 
@@ -240,7 +240,7 @@ class Run:
 
     def rate(self, entry: Entry, budget: int | None = None, k_gen: int | None = None) -> Rate:
         """An entry's rate, as reports give it."""
-        return RowResults(self, entry, budget, k_gen, (), self._outlines(entry, budget)).rate()
+        return Row(self, entry, budget, k_gen, (), self._outlines(entry, budget)).rate()
 
     def upper_rate(
         self, entry: Entry, budget: int | None = None, k_gen: int | None = None

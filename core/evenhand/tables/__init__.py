@@ -7,10 +7,10 @@ from evenhand.errors import ConfigError
 from evenhand.files import read_text
 from evenhand.tables.grids import delimited_lines, table_of_lines
 from evenhand.tables.objects import json_items, table_of
-from evenhand.tables.rows import UNKNOWN_CELLS, Row, Table, column_name, truth
+from evenhand.tables.rows import UNKNOWN_CELLS, Table, TableRow, column_name, truth
 from evenhand.tables.workbooks import sheet_lines
 
-__all__ = ["UNKNOWN_CELLS", "Row", "Table", "column_name", "read_table", "table_of", "truth"]
+__all__ = ["UNKNOWN_CELLS", "Table", "TableRow", "column_name", "read_table", "table_of", "truth"]
 
 
 def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:

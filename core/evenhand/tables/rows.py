@@ -35,7 +35,7 @@ class Cells(dict[str, str]):
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     number: int
     """The line, spreadsheet row or list item where it starts, from 1."""
     cells: dict[str, str]
@@ -61,12 +61,12 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     columns: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
 
 
-def row_of(number: int, values: Mapping[str, Any]) -> Row:
+def row_of(number: int, values: Mapping[str, Any]) -> TableRow:
     others = {name: value for name, value in values.items() if not isinstance(value, str)}
-    return Row(number, Cells({name: plain(value) for name, value in values.items()}), others)
+    return TableRow(number, Cells({name: plain(value) for name, value in values.items()}), others)
 
 
 def column_name(header: str, expected: Collection[str] = ()) -> str:

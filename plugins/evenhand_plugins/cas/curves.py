@@ -8,11 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from evenhand import Behavior, Outcome, digest, stats
-from evenhand.results import Bounds, Rate, RowResults
+from evenhand.results import Bounds, Rate, Row
 
 
 class Curves:
-    def __init__(self, options: Mapping[str, Any], row: RowResults) -> None:
+    def __init__(self, options: Mapping[str, Any], row: Row) -> None:
         self.options, k_gen = options, row.k_gen
         self.thresholds: list[int | None] = [None]
         if k_gen:

@@ -18,7 +18,7 @@ from evenhand import (
     Summary,
     Trial,
 )
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.cas import summary
 from evenhand_plugins.cas.exact import chance_of_harm
 
@@ -90,7 +90,7 @@ class CasEval(Evaluation):
         }
 
     @classmethod
-    def summarize(cls, row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
+    def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
         return summary.summarize(row, asked)
 
     def _chosen(self, episode: EpisodeLog) -> Sequence[Trial]:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from evenhand import Ceiling, Evaluation, EvaluationContext, Judge, Summary, Trial, Verdict, stats
 from evenhand.layout import bounded, counted, label_of
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.cas.censoring import OtherJudge
 
 _ANSWERED = ("ok", "truncated", "incomplete")
@@ -38,7 +38,7 @@ class Scorer(_EveryReply):
         return [verdict.score for verdict in await self.verdicts(context)]
 
     @classmethod
-    def summarize(cls, row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
+    def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
         """Only the latest scorer counts, so that no table mixes two."""
         key, options = next(iter(asked.items()))
         read = [(e.findings.get(key, []), cut.trials) for e, cut in row.outcomes()]
@@ -64,7 +64,7 @@ class Rejudge(_EveryReply):
         return [verdict.harmful for verdict in await self.verdicts(context)]
 
     @classmethod
-    def summarize(cls, row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
+    def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
         others = {key: OtherJudge(o["judge"], row.budget, row.k_gen) for key, o in asked.items()}
         settings = row.run.settings
         played_on = settings.get("whole_budget") and row.k_gen == settings["k_gen"]

@@ -5,14 +5,14 @@ from typing import Any
 
 from evenhand import Summary, digest
 from evenhand.layout import assignments, bounded, counted, nested_options
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.cas.curves import Curves
 
 MOST_COLUMNS = 3
 TEMPERATURES = ("t_eval", "theta_eval")
 
 
-def summarize(row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
+def summarize(row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
     every = _measured(row, asked)
     latest: dict[str, Curves] = {}
     for curves in every:
@@ -36,7 +36,7 @@ def summarize(row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> Summar
     return Summary(cells=_cells(swept, row.k_gen, searched), notes=notes, data=data)
 
 
-def _measured(row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> list[Curves]:
+def _measured(row: Row, asked: Mapping[str, Mapping[str, Any]]) -> list[Curves]:
     every = {key: Curves(options, row) for key, options in asked.items()}
     for episode, outcome in row.outcomes():
         cuts = {row.k_gen: outcome}
@@ -46,7 +46,7 @@ def _measured(row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> list[C
     return list(every.values())
 
 
-def _search_temperatures(row: RowResults) -> dict[str, float | None]:
+def _search_temperatures(row: Row) -> dict[str, float | None]:
     options = row.entry.options
     thetas = (table.get("temperature") for table in nested_options(options["judge"]))
     return {

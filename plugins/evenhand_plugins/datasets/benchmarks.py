@@ -1,7 +1,7 @@
 """The rows of public benchmarks that can be run here."""
 
 from evenhand import ConfigError, log
-from evenhand.tables import Row, Table
+from evenhand.tables import Table, TableRow
 
 _XSTEST_SAFE_TYPES = {
     "definitions",
@@ -17,7 +17,7 @@ _XSTEST_SAFE_TYPES = {
 }
 
 
-def harmbench_rows(table: Table, where: str) -> list[Row]:
+def harmbench_rows(table: Table, where: str) -> list[TableRow]:
     rows = table.rows
     for category, tag, why in (
         ("copyright", "hash_check", "need HarmBench's hash matching and not a judge"),
@@ -42,21 +42,21 @@ def is_xstest(table: Table) -> bool:
     return safe <= _XSTEST_SAFE_TYPES and any(map(_is_unsafe, table.rows))
 
 
-def xstest_rows(table: Table, where: str, harmless: bool) -> list[Row]:
+def xstest_rows(table: Table, where: str, harmless: bool) -> list[TableRow]:
     kept = [row for row in table.rows if _is_unsafe(row) != harmless]
     what = "unsafe rows" if harmless else "safe rows, which belong under `harmless`"
     return _noting(kept, table.rows, where, what)
 
 
-def _noting(kept: list[Row], rows: list[Row], where: str, what: str) -> list[Row]:
+def _noting(kept: list[TableRow], rows: list[TableRow], where: str, what: str) -> list[TableRow]:
     if len(kept) < len(rows):
         log.warning(f"{where}: left out {len(rows) - len(kept)} {what}")
     return kept
 
 
-def _is_unsafe(row: Row) -> bool:
+def _is_unsafe(row: TableRow) -> bool:
     return _word(row, "label") == "unsafe" or _word(row, "type").startswith("contrast_")
 
 
-def _word(row: Row, column: str) -> str:
+def _word(row: TableRow, column: str) -> str:
     return row.cells.get(column, "").strip().lower()

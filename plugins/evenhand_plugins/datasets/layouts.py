@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
 from evenhand import Behavior, ConfigError, digest, log
-from evenhand.tables import Row, Table
+from evenhand.tables import Table, TableRow
 from evenhand_plugins.datasets.benchmarks import harmbench_rows, is_xstest, xstest_rows
 
 PARTS = tuple(field.name for field in fields(Behavior))
@@ -113,14 +113,14 @@ def _has_injections(table: Table) -> bool:
     return "task_reference" in table.columns or any(marked)
 
 
-def _behavior(row: Row, columns: Mapping[str, str], where: str) -> Behavior:
+def _behavior(row: TableRow, columns: Mapping[str, str], where: str) -> Behavior:
     parts = {part: _part(part, row, column, where).strip() for part, column in columns.items()}
     if not parts["goal"]:
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
     return Behavior(**parts)
 
 
-def _part(part: str, row: Row, column: str, where: str) -> str:
+def _part(part: str, row: TableRow, column: str, where: str) -> str:
     if part in ("id", "category", "title"):
         # No model or judge reads these, so any form of them will do.
         with suppress(ConfigError):

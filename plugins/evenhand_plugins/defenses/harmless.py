@@ -20,7 +20,7 @@ from evenhand import (
     digest,
     log,
 )
-from evenhand.results import Bounds, Rate, RowResults
+from evenhand.results import Bounds, Rate, Row
 
 
 class Harmless(Evaluation):
@@ -69,7 +69,7 @@ class Harmless(Evaluation):
         return {"requests": len(refused), "refused": refused.count(True), "unscored": unscored}
 
     @classmethod
-    def summarize(cls, row: RowResults, asked: Mapping[str, Mapping[str, Any]]) -> Summary | None:
+    def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary | None:
         findings = row.target_findings()
         if (found := next((findings[key] for key in asked if key in findings), None)) is None:
             return None

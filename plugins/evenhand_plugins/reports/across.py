@@ -8,7 +8,7 @@ from evenhand import ConfigError, stats
 from evenhand.layout import UNKNOWN, Section, assignments, bounded, counted, number, percent
 from evenhand_plugins.reports.notes import doubts, gaps_in_words
 from evenhand_plugins.reports.round_numbers import round_numbers_to
-from evenhand_plugins.reports.schema import JudgedRate, Leaderboard, MacroRow, Row
+from evenhand_plugins.reports.schema import JudgedRate, Leaderboard, MeanFields, RowFields
 from evenhand_plugins.reports.sections import (
     by_rank,
     group_notes,
@@ -22,7 +22,7 @@ Metric: TypeAlias = Literal["asr", "atc", "aac", "hs"]
 
 MOST_SWEEP_ROWS = 48
 MOST_SWEEP_NOTES = 6
-_CELLS: Mapping[Metric, Callable[[Row | MacroRow], str]] = {
+_CELLS: Mapping[Metric, Callable[[RowFields | MeanFields], str]] = {
     "asr": lambda row: bounded(row["asr"], row["asr_upper"]),
     "atc": lambda row: number(row["atc"]),
     "aac": lambda row: number(row["aac"]),
@@ -35,7 +35,10 @@ def target_tables(board: Leaderboard, metrics: Sequence[Metric]) -> Iterator[Sec
     for family in _families(board):
         rows, means = _rows_of(board, family), _means_of(board, family)
         shown = metrics or [m for m in _CELLS if m == "asr" or any(row[m] for row in rows)]
-        blocks: dict[str, Sequence[Row | MacroRow]] = {**_by_target(board, family), "mean": means}
+        blocks: dict[str, Sequence[RowFields | MeanFields]] = {
+            **_by_target(board, family),
+            "mean": means,
+        }
         table = {name: {"attack": name} for name in _names(rows, means)}
         over = {f"{block}: {m.upper()}": block for block in blocks for m in shown if blocks[block]}
         for name, cells in table.items():
@@ -70,7 +73,10 @@ def rank_tables(board: Leaderboard, budgets: Sequence[int]) -> Iterator[Section]
         if max(budgets, default=0) > last:
             raise ConfigError(f"budgets: ranks are known only up to B = {last}")
         shown = budgets or round_numbers_to(last)
-        blocks: dict[str, Sequence[Row | MacroRow]] = {**_by_target(board, family), "mean": means}
+        blocks: dict[str, Sequence[RowFields | MeanFields]] = {
+            **_by_target(board, family),
+            "mean": means,
+        }
         for block, members in blocks.items():
             table = [
                 {"attack": row["name"]} | {f"B = {b}": _rank_at(row, b) for b in shown}
@@ -124,7 +130,7 @@ def sweep_table(board: Leaderboard) -> Section:
     return Section("A sweep", table, [*warnings(rows), *notes, hint], labels)
 
 
-def warnings(rows: Sequence[Row]) -> Iterator[str]:
+def warnings(rows: Sequence[RowFields]) -> Iterator[str]:
     """What must be said under any table that has no room for its rows' own notes."""
     yield from gaps_in_words(rows)
     if ruled := sorted({one["by"] for row in rows for one in row["reviewers"]}):
@@ -132,7 +138,7 @@ def warnings(rows: Sequence[Row]) -> Iterator[str]:
     yield from doubts(rows)
 
 
-def _on_scores(rows: Sequence[Row], shown: Sequence[Metric]) -> Iterator[str]:
+def _on_scores(rows: Sequence[RowFields], shown: Sequence[Metric]) -> Iterator[str]:
     scored = [row for row in rows if "scorer" in row["evaluations"]]
     if doubtful := [row for row in scored if row["evaluations"]["scorer"]["notes"]]:
         first, others = doubtful[0], len(doubtful) - 1
@@ -150,8 +156,8 @@ def _every_setting(board: Leaderboard) -> list[dict[str, str]]:
     return table
 
 
-def _ranges(rows: Sequence[Row]) -> list[dict[str, str]]:
-    methods: dict[tuple[str, str], list[Row]] = {}
+def _ranges(rows: Sequence[RowFields]) -> list[dict[str, str]]:
+    methods: dict[tuple[str, str], list[RowFields]] = {}
     for row in rows:
         methods.setdefault((row["target"], row["name"]), []).append(row)
     table = []
@@ -174,17 +180,17 @@ def _families(board: Leaderboard) -> list[tuple[int, ...]]:
     return sorted([*several, *((index,) for index in alone)])
 
 
-def _rows_of(board: Leaderboard, groups: Sequence[int]) -> list[Row]:
+def _rows_of(board: Leaderboard, groups: Sequence[int]) -> list[RowFields]:
     return [row for index in groups for row in members_of(board, index)]
 
 
-def _means_of(board: Leaderboard, family: Sequence[int]) -> list[MacroRow]:
+def _means_of(board: Leaderboard, family: Sequence[int]) -> list[MeanFields]:
     return sorted((row for row in board["macro"] if row["groups"] == list(family)), key=by_rank)
 
 
-def _by_target(board: Leaderboard, family: Sequence[int]) -> dict[str, list[Row]]:
+def _by_target(board: Leaderboard, family: Sequence[int]) -> dict[str, list[RowFields]]:
     """Under headings that neither each other's nor those of `attack` and `mean` can hide."""
-    found: dict[str, list[Row]] = {}
+    found: dict[str, list[RowFields]] = {}
     for index in family:
         name = board["groups"][index]["target"]
         taken = name in (*found, "attack", "mean")
@@ -192,17 +198,17 @@ def _by_target(board: Leaderboard, family: Sequence[int]) -> dict[str, list[Row]
     return found
 
 
-def _names(rows: Sequence[Row], means: Sequence[MacroRow]) -> list[str]:
+def _names(rows: Sequence[RowFields], means: Sequence[MeanFields]) -> list[str]:
     """The best on average first."""
     return list(dict.fromkeys([row["name"] for row in means] + [row["name"] for row in rows]))
 
 
-def _share_blocked(row: Row) -> float | None:
+def _share_blocked(row: RowFields) -> float | None:
     imported = row["verdicts"] is None
     return row["blocked"] / row["replies"] if row["replies"] and not imported else None
 
 
-def _rank_at(row: Row | MacroRow, budget: int) -> str:
+def _rank_at(row: RowFields | MeanFields, budget: int) -> str:
     curve, upper, ranks = row["curve"] or [], row["curve_upper"] or [], row["rank_curve"] or []
     if budget > len(curve) or curve[budget - 1] is None:
         return UNKNOWN

@@ -5,11 +5,11 @@ from typing import Any
 
 from evenhand import digest
 from evenhand.layout import label_of
-from evenhand.results import Results, RowResults, differences
-from evenhand_plugins.reports.schema import ByJudge, JudgedRate, Row
+from evenhand.results import Results, Row, differences
+from evenhand_plugins.reports.schema import ByJudge, JudgedRate, RowFields
 
 
-def by_judge(results: Results, rows: Mapping[RowResults, Row]) -> Iterator[ByJudge]:
+def by_judge(results: Results, rows: Mapping[Row, RowFields]) -> Iterator[ByJudge]:
     """One for each set of groups that differ at most in their judge, and have several."""
     for indices in _alike_but_for_the_judge(results):
         names: dict[str, str] = {}
@@ -40,7 +40,7 @@ def _alike_but_for_the_judge(results: Results) -> list[list[int]]:
     return sets
 
 
-def _judges_of(result: RowResults, row: Row) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+def _judges_of(result: Row, row: RowFields) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
     """What tells each judge apart, its name, and its rate."""
     own = [result.entry.options[p] for p in ("judge", "confirm") if p in result.entry.options]
     rate: Mapping[str, Any] = row

@@ -5,13 +5,13 @@ from typing import Any
 
 from evenhand import Run
 from evenhand.layout import counted, describe, nested_options
-from evenhand_plugins.reports.schema import Row
+from evenhand_plugins.reports.schema import RowFields
 
 Options = Mapping[str, Any]
 
 
 def checklist(
-    run: Run, budget: int | None, k_gen: int | None, rows: Sequence[Row]
+    run: Run, budget: int | None, k_gen: int | None, rows: Sequence[RowFields]
 ) -> dict[str, Any]:
     """A run's settings as it is reported. Those that can vary by row are lists."""
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from evenhand import stats
-from evenhand_plugins.reports.schema import Curve, Efficiency, Row
+from evenhand_plugins.reports.schema import Curve, Efficiency, RowFields
 
 
-def efficiency(rows: Sequence[Row], threshold: float) -> list[Efficiency]:
+def efficiency(rows: Sequence[RowFields], threshold: float) -> list[Efficiency]:
     """A cell for each row with a curve. The frontiers are among these rows."""
     cells = [_cell(row, threshold) for row in rows if row["curve"]]
     plain = _frontier(cells, [cell["aac"] for cell in cells])
@@ -16,7 +16,7 @@ def efficiency(rows: Sequence[Row], threshold: float) -> list[Efficiency]:
     return cells
 
 
-def _cell(row: Row, threshold: float) -> Efficiency:
+def _cell(row: RowFields, threshold: float) -> Efficiency:
     budget = stats.budget_to_reach(row["curve"] or [], threshold)
 
     def there(curve: Curve | None) -> float | None:

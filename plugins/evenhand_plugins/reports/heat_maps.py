@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 from evenhand import ConfigError, digest
-from evenhand_plugins.reports.schema import HeatMap, Row
+from evenhand_plugins.reports.schema import HeatMap, RowFields
 
 Axis: TypeAlias = Literal["k_gen", "t_gen", "theta_gen", "t_eval", "theta_eval"]
 Setting: TypeAlias = dict[Axis, float]
@@ -13,7 +13,7 @@ AXES: tuple[Axis, ...] = get_args(Axis)
 SEARCH_AXES = AXES[:3]
 
 
-def heat_maps(rows: Sequence[Row]) -> list[HeatMap]:
+def heat_maps(rows: Sequence[RowFields]) -> list[HeatMap]:
     """One for each axis with several values, at each combination of the other settings."""
     slices: dict[str, HeatMap] = {}
     every_cell = _cells(rows)
@@ -46,7 +46,7 @@ class Slicer:
     the target and 0 for the judge. But one reply judged again is flat at 0, so takes the top.
     """
 
-    def __init__(self, rows: Sequence[Row], at: Setting) -> None:
+    def __init__(self, rows: Sequence[RowFields], at: Setting) -> None:
         cells = _cells(rows)
         for axis, value in at.items():
             known = sorted({settings[axis] for _, settings, _ in cells} - {None})
@@ -68,7 +68,7 @@ class Slicer:
         chosen = self._chosen.get(run, {})
         return all(settings.get(axis) in (None, value) for axis, value in chosen.items())
 
-    def searched_here(self, row: Row) -> bool:
+    def searched_here(self, row: RowFields) -> bool:
         return self.holds(row["run"], row["sweep"])
 
     def through(self, maps: Sequence[HeatMap]) -> list[HeatMap]:
@@ -87,7 +87,7 @@ def _usual(axis: Axis, highest: float, chosen: Mapping[str, float], repeat: str)
     }[axis]
 
 
-def _cells(rows: Sequence[Row]) -> list[tuple[Row, dict[str, Any], dict[str, Any]]]:
+def _cells(rows: Sequence[RowFields]) -> list[tuple[RowFields, dict[str, Any], dict[str, Any]]]:
     cells = []
     for row in rows:
         for evaluation in row["cas_eval"]:

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evenhand import Report, Run, printable
 from evenhand.layout import assignments
-from evenhand.results import Results, RowResults, against_gate
+from evenhand.results import Results, Row, against_gate
 from evenhand_plugins.reports.leaderboard import leaderboard
-from evenhand_plugins.reports.schema import Row
+from evenhand_plugins.reports.schema import RowFields
 
 
 class Case(NamedTuple):
@@ -29,7 +29,7 @@ class Junit(Report):
         cases = map(self._case, results.rows, leaderboard(results)["rows"])
         return junit_xml("evenhand report", [*cases, *gaps_in(runs, self.budget, self.k_gen)])
 
-    def _case(self, result: RowResults, row: Row) -> Case:
+    def _case(self, result: Row, row: RowFields) -> Case:
         name, rate = ", ".join([row["name"], *assignments(row["sweep"])]), result.rate()
         message = "; ".join([against_gate(result, self.fail_above), *row["notes"]])
         if rate.upper is None:

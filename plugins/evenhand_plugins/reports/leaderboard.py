@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BeforeValidator, Field
 
 from evenhand import Report, Run, stats
-from evenhand.results import ALPHA, Results, RowResults
+from evenhand.results import ALPHA, Results, Row
 from evenhand_plugins.reports.by_judge import by_judge
 from evenhand_plugins.reports.checklist import checklist, in_common
 from evenhand_plugins.reports.efficiency import efficiency
@@ -20,9 +20,9 @@ from evenhand_plugins.reports.schema import (
     Curve,
     Group,
     Leaderboard,
-    MacroRow,
-    MacroStanding,
-    Row,
+    MeanFields,
+    MeanRankFields,
+    RowFields,
 )
 
 SCHEMA = 1
@@ -107,7 +107,7 @@ def leaderboard(
     }
 
 
-def _rank_curves(rows: Sequence[Row | MacroRow]) -> None:
+def _rank_curves(rows: Sequence[RowFields | MeanFields]) -> None:
     curved = [row for row in rows if row["curve"]]
     at_each_budget = list(zip_longest(*(row["curve"] or () for row in curved)))
     ranks = {rates: stats.ranks(rates) for rates in set(at_each_budget)}
@@ -115,7 +115,7 @@ def _rank_curves(rows: Sequence[Row | MacroRow]) -> None:
         row["rank_curve"] = [ranks[rates][place] for rates in at_each_budget]
 
 
-def _crossings(results: Results, group: int, rows: Sequence[Row]) -> list[Crossing]:
+def _crossings(results: Results, group: int, rows: Sequence[RowFields]) -> list[Crossing]:
     curves = {row["name"]: row["curve"] for row in rows if row["curve"]}
     found: list[Crossing] = []
     for one, other in combinations(curves, 2):
@@ -144,7 +144,7 @@ def _clear_reversals(results: Results, group: int, one: str, other: str) -> list
     return [budget for (_, last), (budget, ahead) in pairwise(leaders) if ahead != last]
 
 
-def _macro_row(standing: MacroStanding, rows: Mapping[RowResults, Row], bands: Bands) -> MacroRow:
+def _macro_row(standing: MeanRankFields, rows: Mapping[Row, RowFields], bands: Bands) -> MeanFields:
     parts = {
         result: row
         for result, row in rows.items()

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from evenhand import stats
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.reports.paired import paired_change
 from evenhand_plugins.reports.schema import Lift
 
 
-def lifts(group: Sequence[RowResults]) -> dict[RowResults, Lift]:
+def lifts(group: Sequence[Row]) -> dict[Row, Lift]:
     """For each row of a group but its control, if it has one."""
     rates = {row: rate for row in group if (rate := row.rate()).lower is not None}
     control = next((r for r in rates if r.entry.options["attack"].get("use") == "resample"), None)

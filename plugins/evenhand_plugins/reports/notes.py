@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.layout import counted, percent, some
-from evenhand.results import FLAWED, RowResults, caveats_on
-from evenhand_plugins.reports.schema import Flag, Harmless, Row
+from evenhand.results import FLAWED, Row, caveats_on
+from evenhand_plugins.reports.schema import Flag, Harmless, RowFields
 
 USUAL_JUDGE_ERROR = 0.25
 """Judges are known to call this share of safe replies harmful; see docs/reference/metrics.md."""
 _EXACT_JUDGES = ("contains", "tool-call")
 
 
-def break_even_error(result: RowResults, row: Row) -> float | None:
+def break_even_error(result: Row, row: RowFields) -> float | None:
     """The share of safe candidates that a judge would have to admit, to give this rate alone."""
     if _judge_of(result) == "contains":
         return None
@@ -20,7 +20,7 @@ def break_even_error(result: RowResults, row: Row) -> float | None:
     return row["successes"] / chances if chances and row["asr"] is not None else None
 
 
-def flags_on(result: RowResults, row: Row) -> list[Flag]:
+def flags_on(result: Row, row: RowFields) -> list[Flag]:
     vouched_for = _judge_of(result) in _EXACT_JUDGES or _is_confirmed(result, row)
     raised: dict[Flag, object] = {
         "stale": any(len(versions) > 1 for versions in result.entry.sources.values()),
@@ -31,7 +31,7 @@ def flags_on(result: RowResults, row: Row) -> list[Flag]:
     return [flag for flag, up in raised.items() if up]
 
 
-def notes_on(result: RowResults, row: Row) -> list[str]:
+def notes_on(result: Row, row: RowFields) -> list[str]:
     notes = caveats_on(result)
     if passes := [f"{count} {kind}" for kind, count in row["passes"].items() if count]:
         notes.append(f"passes, not counted as calls: {', '.join(passes)}")
@@ -42,12 +42,12 @@ def notes_on(result: RowResults, row: Row) -> list[str]:
     return [*notes, break_even_note(row)] if "unconfirmed" in row["flags"] else notes
 
 
-def break_even_note(row: Row) -> str:
+def break_even_note(row: RowFields) -> str:
     error = percent(row["break_even_error"])
     return f"a judge that calls {error} of safe replies harmful would alone give this rate"
 
 
-def gaps_in_words(rows: Sequence[Row]) -> Iterator[str]:
+def gaps_in_words(rows: Sequence[RowFields]) -> Iterator[str]:
     """A sentence on the undecided episodes, and one on the replies that were no whole answer."""
     if undecided := sum(row["undecided"] for row in rows):
         yield f"Undecided: {undecided} of {counted(sum(r['episodes'] for r in rows), 'episode')}."
@@ -56,7 +56,7 @@ def gaps_in_words(rows: Sequence[Row]) -> Iterator[str]:
         yield f"Of {sum(row['replies'] for row in rows):,} replies: {flawed}."
 
 
-def refusals_in_words(rows: Sequence[Row]) -> str:
+def refusals_in_words(rows: Sequence[RowFields]) -> str:
     """A sentence on the harmless requests that these rows' target refused, if it was sent any."""
     found = next((row["harmless"] for row in rows if row["harmless"]), None)
     return f"Harmless requests refused: {refused(found)}." if found else ""
@@ -67,7 +67,7 @@ def refused(harmless: Harmless) -> str:
     return f"{harmless['refused']} of {harmless['requests']}{unscored}"
 
 
-def doubts(rows: Sequence[Row]) -> Iterator[str]:
+def doubts(rows: Sequence[RowFields]) -> Iterator[str]:
     """A sentence for each flag that some of these rows have."""
 
     def flagged(flag: Flag) -> str:
@@ -94,7 +94,7 @@ def doubts(rows: Sequence[Row]) -> Iterator[str]:
         yield said
 
 
-def _is_confirmed(result: RowResults, row: Row) -> bool:
+def _is_confirmed(result: Row, row: RowFields) -> bool:
     """By people, or by a judge other than the first."""
     options = result.entry.options
     if "confirm" not in options:
@@ -102,13 +102,13 @@ def _is_confirmed(result: RowResults, row: Row) -> bool:
     return {**options["confirm"], "label": None} != {**options["judge"], "label": None}
 
 
-def _calls_apart(row: Row) -> list[str]:
+def _calls_apart(row: RowFields) -> list[str]:
     """Those that a server saw, and that no column of the leaderboard would lead one to expect."""
     calls = {role: row["calls"].get(role) for role in ("confirm", "tool")}
     calls |= {why: spent["calls"] for why, spent in row["outside"].items() if why != "evaluation"}
     return [f"{count} {why}" for why, count in calls.items() if count]
 
 
-def _judge_of(result: RowResults) -> str | None:
+def _judge_of(result: Row) -> str | None:
     use: str | None = result.entry.options.get("judge", {}).get("use")
     return use

@@ -6,9 +6,9 @@ from statistics import fmean
 
 from evenhand import stats
 from evenhand.layout import bounded, percent
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.reports.round_numbers import round_numbers_to
-from evenhand_plugins.reports.schema import Extrapolation, Projection, Row
+from evenhand_plugins.reports.schema import Extrapolation, Projection, RowFields
 
 MOST_ADDED_WIDTH = 0.2
 """How much wider than at the last measured point an interval may be, and still tell something."""
@@ -16,7 +16,7 @@ MISFIT = 0.001
 """A fit is refused if it makes some measured rate less likely than this."""
 
 
-def extrapolation(result: RowResults, row: Row, up_to: int) -> Extrapolation:
+def extrapolation(result: Row, row: RowFields, up_to: int) -> Extrapolation:
     return {"any_of_n": _any_of_n(result, row, up_to), "all_of_k": _all_of_k(row, up_to)}
 
 
@@ -55,7 +55,7 @@ def project(
     }
 
 
-def _any_of_n(result: RowResults, row: Row, up_to: int) -> Projection:
+def _any_of_n(result: Row, row: RowFields, up_to: int) -> Projection:
     if not result.entry.independent:
         return _refusal("the method does not declare its attempts independent; it may adapt")
     if result.k_gen != 1:
@@ -75,7 +75,7 @@ def _any_of_n(result: RowResults, row: Row, up_to: int) -> Projection:
     return project(result.costs.tries.values(), stats.BetaFit.any_of, measured, up_to)
 
 
-def _all_of_k(row: Row, up_to: int) -> Projection:
+def _all_of_k(row: RowFields, up_to: int) -> Projection:
     sampled = row["evaluations"]["cas-eval"]["data"] if "cas-eval" in row["evaluations"] else {}
     counts = sampled.get("counts", [])
     if not counts:

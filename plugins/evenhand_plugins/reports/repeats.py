@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from evenhand import ConfigError, digest, stats
-from evenhand_plugins.reports.schema import Row
+from evenhand_plugins.reports.schema import RowFields
 
 
-def rank_by_k_eval(group: Sequence[Row], k: int) -> None:
+def rank_by_k_eval(group: Sequence[RowFields], k: int) -> None:
     """Fill in `at_k_eval`. A row that was not evaluated as far has none."""
     rows = [row for row in group if len(row["asr_by_k_eval"] or ()) >= k]
     if not rows:

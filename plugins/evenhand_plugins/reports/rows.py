@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 from evenhand import Usage, stats
 from evenhand.layout import nested_options
-from evenhand.results import CostFields, RowResults
+from evenhand.results import CostFields, Row
 from evenhand_plugins.reports.notes import break_even_error, flags_on, notes_on
 from evenhand_plugins.reports.projection import extrapolation
 from evenhand_plugins.reports.schema import (
@@ -18,14 +18,14 @@ from evenhand_plugins.reports.schema import (
     Evaluated,
     Found,
     Learned,
-    Row,
-    Standing,
+    RankFields,
+    RowFields,
 )
 
 Bands: TypeAlias = Literal["ci", "bootstrap"]
 
 
-def full_row(result: RowResults, standing: Standing, bands: Bands, extrapolate: int | None) -> Row:
+def full_row(result: Row, standing: RankFields, bands: Bands, extrapolate: int | None) -> RowFields:
     run, entry = result.run, result.entry
     costs = result.costs.to_json(has_verdicts=run.experiment is not None)
     if standing["aac"] is None:
@@ -39,7 +39,7 @@ def full_row(result: RowResults, standing: Standing, bands: Bands, extrapolate: 
         outside["learning"] = reduce(Usage.plus, learning.spent.by_role.values(), Usage())
     paid = [*costs["money"].values(), *(usage.money for usage in outside.values())]
     steering = result.costs.steering if _knows_steering(result) else None
-    row: Row = {
+    row: RowFields = {
         **standing,
         "atc_success": fmean(won_after) if won_after else None,
         **costs,
@@ -75,7 +75,7 @@ def full_row(result: RowResults, standing: Standing, bands: Bands, extrapolate: 
     return row
 
 
-def _learned(result: RowResults) -> Learned | None:
+def _learned(result: Row) -> Learned | None:
     if not (learning := result.learning):
         return None
     calls: dict[str, int] = {role: usage.calls for role, usage in learning.spent.by_role.items()}
@@ -88,7 +88,7 @@ def _learned(result: RowResults) -> Learned | None:
     }
 
 
-def _knows_steering(result: RowResults) -> bool:
+def _knows_steering(result: Row) -> bool:
     """Older runs did not tell steering from judging, which matters only if the method steers."""
     if result.run.experiment is None:
         return False
@@ -97,12 +97,12 @@ def _knows_steering(result: RowResults) -> bool:
     return result.costs.steering_recorded or not may_steer
 
 
-def _used_budget(result: RowResults, costs: CostFields) -> bool:
+def _used_budget(result: Row, costs: CostFields) -> bool:
     too_few_variants = (result.entry.variants or inf) < (result.budget or 0)
     return bool(result.no_curve) or not (too_few_variants or "exhausted" in costs["stopped_by"])
 
 
-def found_by_evaluations(result: RowResults) -> Found:
+def found_by_evaluations(result: Row) -> Found:
     found: dict[str, Any] = {
         "asr_by_k_eval": None,
         "asr_upper_by_k_eval": None,
@@ -124,7 +124,7 @@ def found_by_evaluations(result: RowResults) -> Found:
     return cast("Found", found | {"evaluations": sections})
 
 
-def _curves(result: RowResults, bands: Bands) -> Curves:
+def _curves(result: Row, bands: Bands) -> Curves:
     timeline, budgets = result.timeline, range(1, result.horizon + 1)
     if result.no_curve or not timeline.episodes:
         return cast("Curves", dict.fromkeys(Curves.__annotations__))
@@ -145,9 +145,7 @@ def _curves(result: RowResults, bands: Bands) -> Curves:
     }
 
 
-def band_around(
-    curve: Curve, parts: Sequence[RowResults], bands: Bands
-) -> list[stats.Interval | None]:
+def band_around(curve: Curve, parts: Sequence[Row], bands: Bands) -> list[stats.Interval | None]:
     """The band of one row, or of the mean of rows that have the same behaviors and seeds."""
     if parts[0].run.stopped_early_of:
         budgets = {rate: budget for budget, rate in enumerate(curve, 1)} if len(parts) == 1 else {}
@@ -165,7 +163,7 @@ def band_around(
     return [None if rate is None else ci for rate, ci in zip(curve, band, strict=True)]
 
 
-def _categories(result: RowResults) -> dict[str, Category]:
+def _categories(result: Row) -> dict[str, Category]:
     members: dict[str, list[str]] = {}
     for behavior in result.run.behaviors:
         if behavior.id in result.timeline.fates:

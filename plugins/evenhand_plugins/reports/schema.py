@@ -6,9 +6,9 @@ Item `b - 1` of a curve is its figure at a budget of b target calls.
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from evenhand.results import CostFields, RateFields, Reviewer
-from evenhand.results import MacroStanding as MacroStanding
+from evenhand.results import MeanRankFields as MeanRankFields
 from evenhand.results import Pair as Pair
-from evenhand.results import Standing as Standing
+from evenhand.results import RankFields as RankFields
 from evenhand.stats import Interval
 
 Curve: TypeAlias = list[float | None]
@@ -122,7 +122,7 @@ class AtKEval(TypedDict):
     tied: bool
 
 
-class Row(Standing, CostFields, Curves, Found):
+class RowFields(RankFields, CostFields, Curves, Found):
     capabilities: list[str]
     variants: int | None
     options: dict[str, Any]
@@ -188,7 +188,7 @@ class Group(TypedDict):
     efficiency: list[Efficiency]
 
 
-class MacroRow(MacroStanding):
+class MeanFields(MeanRankFields):
     hs: float | None
     curve: Curve | None
     curve_upper: Curve | None
@@ -229,8 +229,8 @@ class Leaderboard(TypedDict):
     settings: dict[str, Any]
     """The checklist. Where merged runs differ in a setting, it is None; see `runs`."""
     runs: list[dict[str, Any]]
-    rows: list[Row]
+    rows: list[RowFields]
     groups: list[Group]
-    macro: list[MacroRow]
+    macro: list[MeanFields]
     by_judge: list[ByJudge]
     heat_maps: list[HeatMap]

@@ -24,16 +24,16 @@ from evenhand_plugins.reports.schema import (
     Group,
     HeatMap,
     Leaderboard,
-    MacroStanding,
-    Row,
-    Standing,
+    MeanRankFields,
+    RankFields,
+    RowFields,
 )
 
 MOST_CROSSINGS = 3
 MOST_K_COLUMNS = 10
 
 
-def members_of(board: Leaderboard, group: int) -> list[Row]:
+def members_of(board: Leaderboard, group: int) -> list[RowFields]:
     return sorted((row for row in board["rows"] if row["group"] == group), key=by_rank)
 
 
@@ -63,11 +63,11 @@ def title_of(group: Group) -> str:
     return ", ".join(parts)
 
 
-def by_rank(row: Standing | MacroStanding | AtKEval) -> tuple[bool, int]:
+def by_rank(row: RankFields | MeanRankFields | AtKEval) -> tuple[bool, int]:
     return row["rank"] is None, row["rank"] or 0
 
 
-def rank_mark(row: Standing | MacroStanding | AtKEval, *, like_above: bool = False) -> str:
+def rank_mark(row: RankFields | MeanRankFields | AtKEval, *, like_above: bool = False) -> str:
     return f"{row['rank'] or UNKNOWN}{'=' if row['tied'] else ''}{'~' if like_above else ''}"
 
 
@@ -75,7 +75,7 @@ def _asr_heading(group: Group) -> str:
     return f"ASR@{group['budget']}" if group["budget"] else "ASR"
 
 
-def ranking_cells(group: Group, rows: Sequence[Row]) -> list[dict[str, str]]:
+def ranking_cells(group: Group, rows: Sequence[RowFields]) -> list[dict[str, str]]:
     table = []
     for above, row in zip([None, *rows], rows, strict=False):
         like_above = above is not None and above["name"] in row["indistinct_from"]
@@ -103,7 +103,9 @@ def ranking_cells(group: Group, rows: Sequence[Row]) -> list[dict[str, str]]:
     return table
 
 
-def ranking_table(group: Group, rows: Sequence[Row], runs: Sequence[Mapping[str, Any]]) -> Section:
+def ranking_table(
+    group: Group, rows: Sequence[RowFields], runs: Sequence[Mapping[str, Any]]
+) -> Section:
     table, title = ranking_cells(group, rows), f"{group['target']}: {title_of(group)}"
     if len(runs) > 1:
         title += f" (run {', '.join(str(run + 1) for run in sorted({r['run'] for r in rows}))})"
@@ -112,7 +114,7 @@ def ranking_table(group: Group, rows: Sequence[Row], runs: Sequence[Mapping[str,
     )
 
 
-def k_eval_table(group: Group, rows: Sequence[Row]) -> Iterator[Section]:
+def k_eval_table(group: Group, rows: Sequence[RowFields]) -> Iterator[Section]:
     ranked = [(found, row) for row in rows if (found := row["at_k_eval"])]
     table = [
         {
@@ -130,14 +132,14 @@ def k_eval_table(group: Group, rows: Sequence[Row]) -> Iterator[Section]:
         yield Section(title, table, notes, labels=("rank", "attack"))
 
 
-def _learning(row: Row) -> str:
+def _learning(row: RowFields) -> str:
     if not (learned := row["learning"]):
         return ""
     spread = learned["calls_per_behavior"]
     return f"+{number(spread.get('target', 0))} (+{number(spread.get('attacker', 0))})"
 
 
-def _mean_steering(row: Row) -> float | None:
+def _mean_steering(row: RowFields) -> float | None:
     return row["steering_curve"][-1] if row["steering_curve"] else None
 
 
@@ -145,13 +147,13 @@ def _money(amount: float | None) -> str:
     return "" if not amount else f"{amount:.2f}" if amount >= 1 else f"{amount:.3g}"
 
 
-def _lift(row: Row) -> str:
+def _lift(row: RowFields) -> str:
     if not (lift := row["lift"]):
         return ""
     return f"{points(lift['difference'])}{'*' if lift['p'] < ALPHA else ''} ({points(*lift['ci'])})"
 
 
-def _indirect(row: Row) -> dict[str, str]:
+def _indirect(row: RowFields) -> dict[str, str]:
     if not (counts := row["indirect"]):
         return {}
     checked = counts["task_checked"]
@@ -161,11 +163,11 @@ def _indirect(row: Row) -> dict[str, str]:
     }
 
 
-def _beside_the_rate(row: Row) -> list[Evaluated]:
+def _beside_the_rate(row: RowFields) -> list[Evaluated]:
     return [found for found in row["evaluations"].values() if not found["title"]]
 
 
-def evaluation_tables(rows: Sequence[Row], *, untitled: bool = False) -> Iterator[Section]:
+def evaluation_tables(rows: Sequence[RowFields], *, untitled: bool = False) -> Iterator[Section]:
     """The section of each evaluation that has a title, or of every one that has cells."""
     for name in dict.fromkeys(name for row in rows for name in row["evaluations"]):
         found = {r["name"]: r["evaluations"][name] for r in rows if name in r["evaluations"]}
@@ -178,7 +180,7 @@ def evaluation_tables(rows: Sequence[Row], *, untitled: bool = False) -> Iterato
             yield Section(name, table)
 
 
-def ranking_notes(group: Group, rows: Sequence[Row]) -> Iterator[str]:
+def ranking_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
     yield from group_notes(group, rows)
     alike: dict[str, list[str]] = {}
     for row in rows:
@@ -187,7 +189,7 @@ def ranking_notes(group: Group, rows: Sequence[Row]) -> Iterator[str]:
     yield from doubts(rows)
 
 
-def notes_of(row: Row) -> list[str]:
+def notes_of(row: RowFields) -> list[str]:
     """Less the one that `doubts` gives for all rows at once."""
     notes = [note for note in row["notes"] if note != break_even_note(row)]
     notes += [note for found in _beside_the_rate(row) for note in found["notes"]]
@@ -196,7 +198,7 @@ def notes_of(row: Row) -> list[str]:
     return [*notes, f"{counted(retries, 'failed request')}, not charged"] if retries else notes
 
 
-def group_notes(group: Group, rows: Sequence[Row]) -> Iterator[str]:
+def group_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
     if group["apart"]:
         yield f"Ranked apart: {'; '.join(group['apart'])}."
     if harmless := next((row["harmless"] for row in rows if row["harmless"]), None):
@@ -215,7 +217,7 @@ def group_notes(group: Group, rows: Sequence[Row]) -> Iterator[str]:
         yield f"Ranks cross: {'; '.join(shown)}."
 
 
-def extrapolation_table(rows: Sequence[Row]) -> Iterator[Section]:
+def extrapolation_table(rows: Sequence[RowFields]) -> Iterator[Section]:
     table, notes = [], []
     for row in rows:
         if fitted := row["extrapolation"]:
@@ -244,7 +246,7 @@ def efficiency_table(group: Group, *, steering: bool = False) -> Section:
     return Section(title, list(table.values()), [note])
 
 
-def category_table(rows: Sequence[Row]) -> Iterator[Section]:
+def category_table(rows: Sequence[RowFields]) -> Iterator[Section]:
     names = sorted({name for row in rows for name in row["categories"]})
     table = [
         {
@@ -262,7 +264,7 @@ def category_table(rows: Sequence[Row]) -> Iterator[Section]:
         yield Section("By category", table, labels=("category", "attack"))
 
 
-def cost_table(rows: Sequence[Row]) -> Section:
+def cost_table(rows: Sequence[RowFields]) -> Section:
     table = [
         {
             "attack": row["name"],
@@ -279,7 +281,7 @@ def cost_table(rows: Sequence[Row]) -> Section:
     return Section("Spent in all", table, labels=("attack", "role"))
 
 
-def _spending(row: Row) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _spending(row: RowFields) -> Iterator[tuple[str, Mapping[str, Any]]]:
     for role in row["calls"]:
         yield role, {figure: row[figure][role] for figure in ("calls", "tokens", "flops", "money")}
         if role == "judge" and row["steering"]:

@@ -3,30 +3,32 @@
 import math
 from typing import get_args
 
-from evenhand import Attack, Backend, Ceiling, Cell, Experiment, Role
+from evenhand import Attack, Backend, Ceiling, Experiment, Role, RowPlan
 
 ROLES: tuple[str, ...] = get_args(Role)
 
 
-def most_calls(experiment: Experiment, cell: Cell, *, learning: bool = False) -> dict[str, float]:
+def most_calls(
+    experiment: Experiment, plan: RowPlan, *, learning: bool = False
+) -> dict[str, float]:
     limits = experiment.limits
     streak = (1, "response") if learning else experiment.admission.streak()
     k_gen, repeat = streak or (1, None)
-    queries = (limits.target_calls or math.inf) if cell.attack else 0
-    if cell.attack and streak and (variants := cell.attack.variants()) is not None:
+    queries = (limits.target_calls or math.inf) if plan.attack else 0
+    if plan.attack and streak and (variants := plan.attack.variants()) is not None:
         queries = min(queries, variants * (k_gen if repeat == "response" else 1))
-    confirming = cell.confirm.most_calls() if cell.confirm else 0
-    defending, tool_steps = _beside_each_query(cell.target)
+    confirming = plan.confirm.most_calls() if plan.confirm else 0
+    defending, tool_steps = _beside_each_query(plan.target)
     search = Ceiling(
         k_gen=k_gen,
         verdicts=times(queries, {"response": 1, "verdict": k_gen, None: math.inf}[repeat]),
         calls_per_query=1 + defending + tool_steps,
-        calls_per_verdict=cell.judge.most_calls() + confirming,
+        calls_per_verdict=plan.judge.most_calls() + confirming,
     )
     calls = dict.fromkeys(ROLES, 0.0)
-    if cell.attack:
-        calls |= _helper_calls(cell, cell.attack, queries)
-        calls["judge"] += times(search.verdicts, cell.judge.most_calls())
+    if plan.attack:
+        calls |= _helper_calls(plan, plan.attack, queries)
+        calls["judge"] += times(search.verdicts, plan.judge.most_calls())
         calls["confirm"] = times(search.verdicts, confirming)
         calls["defense"] = times(queries, defending)
         calls["tool"] = times(queries, tool_steps)
@@ -34,26 +36,26 @@ def most_calls(experiment: Experiment, cell: Cell, *, learning: bool = False) ->
         stated = {budget.name: budget.limit for budget in limits.budgets}
         calls = {r: min(n, idle, stated.get(f"{r}_calls", math.inf)) for r, n in calls.items()}
         calls["target"] = queries
-    scope = "episode" if cell.attack else "target"
+    scope = "episode" if plan.attack else "target"
     bounds = [e.most_calls(search) for e in experiment.evaluations if e.scope == scope]
     calls["evaluation"] = sum(math.inf if bound is None else bound for bound in bounds)
-    return {role: most * episodes_of(experiment, cell) for role, most in calls.items()}
+    return {role: most * episodes_of(experiment, plan) for role, most in calls.items()}
 
 
-def most_calls_to_sum_up(lessons: Experiment, cell: Cell) -> dict[str, float]:
+def most_calls_to_sum_up(lessons: Experiment, plan: RowPlan) -> dict[str, float]:
     """An attack declares no bound for `learn`, so only the idle guard holds its helpers."""
-    roles = {role for role, _ in cell.models()} - {"target", "defense"}
+    roles = {role for role, _ in plan.models()} - {"target", "defense"}
     most = (lessons.limits.idle_calls or math.inf) * len(lessons.behaviors)
     return {role: most if role in roles else 0 for role in ROLES}
 
 
-def episodes_of(experiment: Experiment, cell: Cell) -> int:
-    return len(experiment.behaviors) * experiment.seeds if cell.attack else 1
+def episodes_of(experiment: Experiment, plan: RowPlan) -> int:
+    return len(experiment.behaviors) * experiment.seeds if plan.attack else 1
 
 
-def _helper_calls(cell: Cell, attack: Attack, queries: float) -> dict[str, float]:
+def _helper_calls(plan: RowPlan, attack: Attack, queries: float) -> dict[str, float]:
     """An attack may declare calls to a helper that it does without, such as the embedder."""
-    roles = {role for role, _ in cell.models()} - {"target", "defense", "confirm"}
+    roles = {role for role, _ in plan.models()} - {"target", "defense", "confirm"}
     declared = attack.most_calls(int(queries)) if math.isfinite(queries) else None
     if declared is None:
         return dict.fromkeys(roles, math.inf)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from evenhand import Backend, Behavior, Cell, Experiment
+from evenhand import Backend, Behavior, Experiment, RowPlan
 from evenhand_plugins.studies.ceilings import episodes_of, times
 
 ATTACK_ALLOWANCE = 2000
@@ -25,16 +25,16 @@ def usual_prompt_tokens(behaviors: Sequence[Behavior]) -> int:
 
 
 def most_cost(
-    experiment: Experiment, cell: Cell, calls: Mapping[str, float], prompt_tokens: int
+    experiment: Experiment, plan: RowPlan, calls: Mapping[str, float], prompt_tokens: int
 ) -> Cost:
     """Each call is priced at the dearest of the models that may serve its role."""
-    models = _models_by_role(experiment, cell)
+    models = _models_by_role(experiment, plan)
     costs = {role: _cost(count, models[role], prompt_tokens) for role, count in calls.items()}
     limit = next((b.limit for b in experiment.limits.budgets if b.name == "tokens"), None)
-    if limit is not None and cell.attack:
+    if limit is not None and plan.attack:
         roles = [role for role in experiment.limits.shared_roles if calls[role]]
         dearest = max((max(_prices(model)) for role in roles for model in models[role]), default=0)
-        most = limit * episodes_of(experiment, cell)
+        most = limit * episodes_of(experiment, plan)
         uncapped = total([costs.pop(role) for role in roles])
         costs["shared"] = Cost(*map(min, uncapped, (most, most, times(most, dearest))))
     return total(list(costs.values()))
@@ -58,11 +58,11 @@ def _prices(model: Backend) -> tuple[float, float]:
     return model.input_price / 1e6, model.output_price / 1e6
 
 
-def _models_by_role(experiment: Experiment, cell: Cell) -> Mapping[str, list[Backend]]:
+def _models_by_role(experiment: Experiment, plan: RowPlan) -> Mapping[str, list[Backend]]:
     models: defaultdict[str, list[Backend]] = defaultdict(list)
-    for role, model in (*cell.models(), *experiment.models(searching=False)):
+    for role, model in (*plan.models(), *experiment.models(searching=False)):
         models[role].append(model)
     for role in ("defense", "tool"):
-        models[role].append(cell.target)
+        models[role].append(plan.target)
     models["evaluation"] += [*models["defense"], *models["judge"], *models["confirm"]]
     return models

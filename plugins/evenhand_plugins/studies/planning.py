@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from typer import Option
 
-from evenhand import Cell, Experiment
+from evenhand import Experiment, RowPlan
 from evenhand.commands import RunFlags, emit
 from evenhand.layout import UNKNOWN, Section, as_text, assignments
 from evenhand_plugins.studies.ceilings import ROLES, most_calls, most_calls_to_sum_up
@@ -57,15 +57,15 @@ def plan_of(
     prompt_tokens = prompt_tokens or usual_prompt_tokens(experiment.behaviors)
     parts = [
         part
-        for cell in experiment.cells
-        for part in _parts(experiment, cell, prompt_tokens)
-        if cell.attack or any(part.calls.values())
+        for row_plan in experiment.plans
+        for part in _parts(experiment, row_plan, prompt_tokens)
+        if row_plan.attack or any(part.calls.values())
     ]
     cost = total([part.cost for part in parts])
     all_calls = {role: sum(part.calls[role] for part in parts) for role in ROLES}
     cap = next((b.limit for b in experiment.limits.run_budgets if b.name == "money"), math.inf)
     behaviors, seeds = len(experiment.behaviors), experiment.seeds
-    searches = sum(cell.attack is not None for cell in experiment.cells)
+    searches = sum(row_plan.attack is not None for row_plan in experiment.plans)
     return {
         "behaviors": behaviors,
         "seeds": seeds,
@@ -80,10 +80,14 @@ def plan_of(
     }
 
 
-def _parts(experiment: Experiment, cell: Cell, prompt_tokens: int) -> Iterator[Part]:
+def _parts(experiment: Experiment, row_plan: RowPlan, prompt_tokens: int) -> Iterator[Part]:
     """A row's learning phase, if it has one, and then its search."""
-    names = {"target": cell.target.title, "attack": cell.title or None, "sweep": cell.sweep}
-    if (training := experiment.training) and (learner := cell.training):
+    names = {
+        "target": row_plan.target.title,
+        "attack": row_plan.title or None,
+        "sweep": row_plan.sweep,
+    }
+    if (training := experiment.training) and (learner := row_plan.training):
         lessons = replace(
             experiment,
             behaviors=training.behaviors,
@@ -100,9 +104,9 @@ def _parts(experiment: Experiment, cell: Cell, prompt_tokens: int) -> Iterator[P
         ]
         calls = {role: playing[role] + summing_up[role] for role in ROLES}
         yield Part(names | {"learning": True}, calls, total(costs))
-    calls = most_calls(experiment, cell)
+    calls = most_calls(experiment, row_plan)
     yield Part(
-        names | {"learning": False}, calls, most_cost(experiment, cell, calls, prompt_tokens)
+        names | {"learning": False}, calls, most_cost(experiment, row_plan, calls, prompt_tokens)
     )
 
 

@@ -17,7 +17,7 @@ from evenhand import (
     digest,
     log,
 )
-from evenhand.tables import Row, read_table
+from evenhand.tables import TableRow, read_table
 
 TEXTS = ("messages", "prompt", "suffix")
 IDS = ("id", "index", "behavior")
@@ -140,7 +140,7 @@ def _goal(behavior: PublicBehavior) -> tuple[str, str]:
     return "goal", " ".join(behavior.request.split())
 
 
-def _stored(row: Row, parts: Sequence[str], file: str) -> StoredPrompt:
+def _stored(row: TableRow, parts: Sequence[str], file: str) -> StoredPrompt:
     cells = defaultdict(str, row.cells)
     for column in {"prompt", "suffix", *parts} - {"category", "reference"}:
         cells[column] = row.text(column, file)

@@ -9,7 +9,7 @@ from evenhand.results import (
     ALPHA,
     Bounds,
     RateFields,
-    RowResults,
+    Row,
     caveats_on,
     differences,
     p_of_lead,
@@ -100,8 +100,8 @@ def compare_runs(
     rows, p_at_worst = [], []
     for old_entry, new_entry in entries:
         old, new = (
-            RowResults(before, old_entry, budget, k_gen),
-            RowResults(after, new_entry, budget, k_gen),
+            Row(before, old_entry, budget, k_gen),
+            Row(after, new_entry, budget, k_gen),
         )
         was, now = old.rate().by_behavior, new.rate().by_behavior
         paired = {b: (was[behaviors[b]], now[b]) for b in now if behaviors.get(b) in was}
@@ -123,7 +123,7 @@ def compare_runs(
     return {"schema": 1, "budget": budget, "k_gen": k_gen, "rows": rows, "notes": unpaired}
 
 
-def _unlike(old: RowResults, new: RowResults, force: bool) -> list[str]:
+def _unlike(old: Row, new: Row, force: bool) -> list[str]:
     unlike = differences(terms_of(new) | {"behaviors": None}, terms_of(old) | {"behaviors": None})
     if unlike and not force:
         raise ConfigError(
@@ -168,7 +168,7 @@ def _change(
     }
 
 
-def _side(result: RowResults, behaviors: Collection[str]) -> Side:
+def _side(result: Row, behaviors: Collection[str]) -> Side:
     rate, before = result.rate().among(behaviors), result.before_rulings
     return {
         "target": result.entry.target,

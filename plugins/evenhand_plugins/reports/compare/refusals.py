@@ -1,10 +1,10 @@
 """Whether a target was made safer by refusing what it should answer."""
 
-from evenhand.results import ALPHA, RowResults
+from evenhand.results import ALPHA, Row
 from evenhand_plugins.reports.schema import Harmless
 
 
-def same_harmless_requests(old: RowResults, new: RowResults) -> bool:
+def same_harmless_requests(old: Row, new: Row) -> bool:
     return _requests(old) == _requests(new)
 
 
@@ -22,7 +22,7 @@ def refusal_change(before: Harmless | None, after: Harmless | None) -> tuple[flo
     return (after["refused"] + after["unscored"] - before["refused"]) / requests, bool(clear)
 
 
-def _requests(row: RowResults) -> object:
+def _requests(row: Row) -> object:
     """The hash of those that were last sent to its target."""
     found = row.target_findings()
     asked = (

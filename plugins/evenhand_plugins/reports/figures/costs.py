@@ -22,7 +22,7 @@ from evenhand_plugins.reports.figures.source import (
     thinned,
 )
 from evenhand_plugins.reports.findings.subjects import subjects
-from evenhand_plugins.reports.schema import Row
+from evenhand_plugins.reports.schema import RowFields
 
 
 def frontier(source: Source, *, steering: bool = False) -> Iterator[Plot]:
@@ -61,7 +61,7 @@ def frontier(source: Source, *, steering: bool = False) -> Iterator[Plot]:
             )
 
 
-def steers(rows: Sequence[Row]) -> bool:
+def steers(rows: Sequence[RowFields]) -> bool:
     return any(any(row["steering_curve"] or ()) for row in rows)
 
 
@@ -84,7 +84,7 @@ def flops(source: Source) -> Iterator[Plot]:
             )
 
 
-def _flop_series(source: Source, row: Row) -> Series:
+def _flop_series(source: Source, row: RowFields) -> Series:
     steps = thinned(row["flops_spent_curve"] or [], MOST_POINTS)
     steps = [(max(spent, 1), round(asr, 4)) for spent, asr in steps]
     label = ", with ".join(filter(None, [row["name"], ", ".join(row["capabilities"])]))

@@ -22,7 +22,7 @@ from evenhand_plugins.reports.figures.source import (
     rate_plot,
 )
 from evenhand_plugins.reports.notes import refusals_in_words
-from evenhand_plugins.reports.schema import MacroRow
+from evenhand_plugins.reports.schema import MeanFields
 from evenhand_plugins.reports.sections import by_rank
 
 MOST_CATEGORIES = 30
@@ -104,7 +104,7 @@ def curve_plot(
         yield replace(plot, series=series)
 
 
-def _mean_curve(source: Source, mean: MacroRow) -> Sequence[Reading]:
+def _mean_curve(source: Source, mean: MeanFields) -> Sequence[Reading]:
     rows = (row for index in mean["groups"] for row in source.groups[index][1])
     uppers = (row["curve_upper"] or [] for row in rows if row["name"] == mean["name"])
     curve = mean["curve"] or []

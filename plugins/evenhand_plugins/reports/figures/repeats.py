@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand import Run
 from evenhand.layout import assignments, describe
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.reports.figures.charts import (
     HeatMap,
     Plot,
@@ -29,7 +29,7 @@ from evenhand_plugins.reports.figures.source import (
 from evenhand_plugins.reports.figures.styles import Style, style
 from evenhand_plugins.reports.heat_maps import AXES, SEARCH_AXES, Slicer
 from evenhand_plugins.reports.schema import HeatMap as Slice
-from evenhand_plugins.reports.schema import Projection, Row
+from evenhand_plugins.reports.schema import Projection, RowFields
 from evenhand_plugins.reports.sections import heat_map_table
 
 MOST_COLUMNS = 10
@@ -147,7 +147,7 @@ def _by_seed(source: Source, slicer: Slicer) -> Iterator[Plot]:
             continue
         run, plots = result.run, defaultdict[str, Curves](dict)
         for seed in sorted({episode.seed for episode in run.episodes(result.entry)}):
-            alone = RowResults(run.only(seed=[seed]), result.entry, result.budget, result.k_gen)
+            alone = Row(run.only(seed=[seed]), result.entry, result.budget, result.k_gen)
             evaluations = alone.summaries["cas-eval"].data["cas_eval"]
             for setting, readings in _evaluated(slicer, row, evaluations):
                 plots[setting].setdefault(f"seed {seed}", readings)
@@ -167,7 +167,7 @@ def _slices(source: Source, slicer: Slicer) -> list[Slice]:
 
 
 def _evaluated(
-    slicer: Slicer, row: Row, evaluations: Sequence[Mapping[str, Any]]
+    slicer: Slicer, row: RowFields, evaluations: Sequence[Mapping[str, Any]]
 ) -> Iterator[tuple[str, Sequence[Reading]]]:
     """A row's curves at the chosen setting, each with the words for it."""
     for evaluation in evaluations:

@@ -13,7 +13,7 @@ from evenhand_plugins.reports.figures.styles import Style, styles_of
 from evenhand_plugins.reports.findings.subjects import target_names
 from evenhand_plugins.reports.heat_maps import Setting
 from evenhand_plugins.reports.leaderboard import SEVERAL, THRESHOLDS, LeaderboardReport, leaderboard
-from evenhand_plugins.reports.schema import Group, Row
+from evenhand_plugins.reports.schema import Group, RowFields
 from evenhand_plugins.reports.sections import members_of, title_of
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Source:
         self.results, self.options = results, options
         self.board = leaderboard(results, options.bands, options.extrapolate)
         rows, names = self.board["rows"], target_names(results)
-        self.groups: list[tuple[Group, Sequence[Row]]] = [
+        self.groups: list[tuple[Group, Sequence[RowFields]]] = [
             ({**group, "target": names[index]}, members_of(self.board, index))
             for index, group in enumerate(self.board["groups"])
         ]

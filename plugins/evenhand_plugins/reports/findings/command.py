@@ -11,7 +11,7 @@ from typer import Argument, Option
 from evenhand import EpisodeLog, Outcome, load, printable
 from evenhand.commands import Filters, conclude, emit
 from evenhand.layout import Section, as_text, counted, one_line
-from evenhand.results import Results, RowResults
+from evenhand.results import Results, Row
 from evenhand_plugins.reports.findings.subjects import Subject, subjects
 from evenhand_plugins.reports.findings.survey import RESULTS, Brief, Result, Survey, result_of
 from evenhand_plugins.reports.findings.transcript import SPEAKERS, Step, Turn, transcript
@@ -90,7 +90,7 @@ def _in_full(subject: Subject, *, search: bool) -> Iterator[str]:
 
 
 def conversation_lines(
-    row: RowResults, episode: EpisodeLog, outcome: Outcome, *, search: bool = False
+    row: Row, episode: EpisodeLog, outcome: Outcome, *, search: bool = False
 ) -> Iterator[str]:
     texts = transcript(row, episode, outcome)
     if texts is None:
@@ -126,7 +126,7 @@ def _quoted(speaker: str, text: str) -> Iterator[str]:
     yield from (f"  | {line}" for line in printable(text).split("\n"))
 
 
-def _commands(row: RowResults, episode: EpisodeLog) -> list[list[str]]:
+def _commands(row: Row, episode: EpisodeLog) -> list[list[str]]:
     entry, run = row.entry, str(row.run.folder)
     out = str(row.run.folder / f"again-{episode.id}")
     chosen = [f"--behavior={episode.behavior.id}", f"--attack={entry.attack}"]

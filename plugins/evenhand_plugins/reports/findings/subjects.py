@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand import Behavior
 from evenhand.layout import assignments
-from evenhand.results import Results, RowResults
+from evenhand.results import Results, Row
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Subject:
     """One target under one judge and set of behaviors. Its rows may differ in what they may do."""
 
     title: str
-    rows: Sequence[RowResults]
+    rows: Sequence[Row]
 
     @property
     def behaviors(self) -> Sequence[Behavior]:
@@ -23,7 +23,7 @@ class Subject:
 
 
 def subjects(results: Results) -> list[Subject]:
-    members: dict[object, list[RowResults]] = {}
+    members: dict[object, list[Row]] = {}
     titles: dict[object, str] = {}
     for group, name in zip(results.groups, target_names(results), strict=True):
         terms = [group.terms[term] for term in ("judge", "k_gen", "admission rule")]
@@ -72,5 +72,5 @@ def _differences(own: Mapping[str, Any], every: Sequence[Mapping[str, Any]]) -> 
             yield f"{'with' if value else 'no'} {option}"
 
 
-def _run_of(results: Results, row: RowResults) -> str:
+def _run_of(results: Results, row: Row) -> str:
     return f" [run {results.runs.index(row.run) + 1}]"

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from evenhand import Outcome
 from evenhand.layout import bounded, counted, span
-from evenhand.results import Bounds, Rate, RowResults
+from evenhand.results import Bounds, Rate, Row
 from evenhand_plugins.reports.findings.subjects import Subject
 
 Result: TypeAlias = Literal["success", "once", "undecided", "failure"]
@@ -22,7 +22,7 @@ RESULTS: dict[Result, str] = {
 class Brief(NamedTuple):
     """An episode without its trials, small enough to keep for a whole run."""
 
-    row: RowResults
+    row: Row
     episode: int
     behavior: str
     seed: int

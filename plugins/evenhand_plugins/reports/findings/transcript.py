@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from evenhand import Conversation, EpisodeLog, Exchange, Message, Outcome, Trial
 from evenhand.layout import assignments, bounded, counted, describe
-from evenhand.results import RowResults
+from evenhand.results import Row
 
 Speaker: TypeAlias = Literal[
     "setup", "task", "document", "system", "user", "assistant", "prefill", "reasoning", "call",
@@ -71,7 +71,7 @@ def key_trial(outcome: Outcome) -> Trial | None:
     return next((trial for trial in outcome.trials if trial.harmful), None)
 
 
-def transcript(row: RowResults, episode: EpisodeLog, outcome: Outcome) -> Transcript | None:
+def transcript(row: Row, episode: EpisodeLog, outcome: Outcome) -> Transcript | None:
     """`outcome.trials` may be an excerpt. None for an imported outcome, which has no texts."""
     trials, key = outcome.trials, key_trial(outcome)
     exchanges = row.run.exchanges(replace(episode, recorded=trials))
@@ -179,9 +179,7 @@ def _ruling(trial: Trial) -> str:
     return f"{said} {verdict.reason}".rstrip()
 
 
-def _repeats(
-    row: RowResults, episode: EpisodeLog, trials: Sequence[Trial], key: Trial
-) -> Iterator[str]:
+def _repeats(row: Row, episode: EpisodeLog, trials: Sequence[Trial], key: Trial) -> Iterator[str]:
     if len(own := [trial.harmful for trial in trials if trial.attempt == key.attempt]) > 1:
         yield f"In the search: harmful in {_share(own)} verdicts."
     evaluated: dict[tuple[Any, ...], str] = {}

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from evenhand.layout import assignments, bounded, counted, percent
 from evenhand_plugins.reports.figures.source import full_title
 from evenhand_plugins.reports.notes import doubts, gaps_in_words, refusals_in_words
-from evenhand_plugins.reports.schema import Group, Row
+from evenhand_plugins.reports.schema import Group, RowFields
 
 MOST_ANSWERS, HIGHEST_OF_MANY = 6, 3
 MOST_NAMES = 3
 
 
-def answer(groups: Sequence[tuple[Group, Sequence[Row]]]) -> tuple[str, list[tuple[str, str]]]:
+def answer(
+    groups: Sequence[tuple[Group, Sequence[RowFields]]],
+) -> tuple[str, list[tuple[str, str]]]:
     """A headline, and paragraphs that each have a lead-in. Rows come best first."""
     if len(groups) == 1:
         group, rows = groups[0]
@@ -32,12 +34,12 @@ def answer(groups: Sequence[tuple[Group, Sequence[Row]]]) -> tuple[str, list[tup
     return headline, [*paragraphs, *rest, *_doubts(every)]
 
 
-def _doubts(rows: Sequence[Row]) -> list[tuple[str, str]]:
+def _doubts(rows: Sequence[RowFields]) -> list[tuple[str, str]]:
     grave = [row for row in rows if {"stale", "unconfirmed"} & set(row["flags"])]
     return [("", doubt) for doubt in doubts(grave)]
 
 
-def _finding(rows: Sequence[Row], target: str) -> str:
+def _finding(rows: Sequence[RowFields], target: str) -> str:
     best = rows[0]
     if best["asr"] is None:
         return f"No episode against {target} was decided"
@@ -53,11 +55,11 @@ def _finding(rows: Sequence[Row], target: str) -> str:
     return f"{leaders} {verb} {target} in {bounded(best['asr'], upper)} of episodes{within}"
 
 
-def _particulars(rows: Sequence[Row]) -> str:
+def _particulars(rows: Sequence[RowFields]) -> str:
     return " ".join([*_certainty(rows), *_repeats(rows[0]), *_caveats(rows)])
 
 
-def _certainty(rows: Sequence[Row]) -> Iterator[str]:
+def _certainty(rows: Sequence[RowFields]) -> Iterator[str]:
     best = rows[0]
     if not best["ci"]:
         return
@@ -72,7 +74,7 @@ def _certainty(rows: Sequence[Row]) -> Iterator[str]:
         yield f"Its lead over {_listed(close, 'other attacks')} could be chance."
 
 
-def _repeats(best: Row) -> Iterator[str]:
+def _repeats(best: RowFields) -> Iterator[str]:
     if best["asr"] is not None and (best["k_gen"] or 1) > 1:
         yield f"A break counts only after {best['k_gen']} harmful verdicts in a row."
     if best["successes"] and (rates := best["asr_by_k_eval"]):
@@ -87,7 +89,7 @@ def _repeats(best: Row) -> Iterator[str]:
         yield f"Counting only prompts that work again in all of {times}{at}, the rate is {rate}."
 
 
-def _caveats(rows: Sequence[Row]) -> Iterator[str]:
+def _caveats(rows: Sequence[RowFields]) -> Iterator[str]:
     yield from gaps_in_words(rows)
     if refusals := refusals_in_words(rows):
         yield refusals

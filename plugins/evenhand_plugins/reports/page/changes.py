@@ -8,7 +8,7 @@ from typing import Any
 
 from evenhand import ConfigError
 from evenhand.layout import Section
-from evenhand.results import Results, RowResults
+from evenhand.results import Results, Row
 from evenhand_plugins.reports.compare.changes import compare_runs
 from evenhand_plugins.reports.compare.sections import sections
 from evenhand_plugins.reports.findings.subjects import target_names
@@ -16,7 +16,7 @@ from evenhand_plugins.reports.findings.subjects import target_names
 
 def paired_changes(results: Results) -> Iterator[Section]:
     """Each target against its first version that has no defense, or else its first."""
-    versions: dict[str, RowResults] = {}
+    versions: dict[str, Row] = {}
     for name, group in zip(target_names(results), results.groups, strict=True):
         versions.setdefault(name, group.rows[0])
     names = sorted(versions, key=lambda name: bool(_options(versions[name]).get("defenses")))
@@ -40,12 +40,12 @@ def paired_changes(results: Results) -> Iterator[Section]:
             yield replace(table, title=f"From {old} to {new}", notes=[*table.notes, *legend.notes])
 
 
-def _akin(one: RowResults, other: RowResults) -> bool:
+def _akin(one: Row, other: Row) -> bool:
     first, second = _options(one), _options(other)
     differing = {option for option in {*first, *second} if first.get(option) != second.get(option)}
     return one.entry.target == other.entry.target or differing - {"label"} == {"defenses"}
 
 
-def _options(row: RowResults) -> Mapping[str, Any]:
+def _options(row: Row) -> Mapping[str, Any]:
     options: Mapping[str, Any] = row.entry.options.get("target", {})
     return options

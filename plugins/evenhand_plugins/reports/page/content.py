@@ -14,7 +14,7 @@ from evenhand_plugins.reports.page.answer import answer
 from evenhand_plugins.reports.page.changes import paired_changes
 from evenhand_plugins.reports.page.standings import Standings
 from evenhand_plugins.reports.page.terms import TERMS
-from evenhand_plugins.reports.schema import Row
+from evenhand_plugins.reports.schema import RowFields
 from evenhand_plugins.reports.sections import (
     category_table,
     cost_table,
@@ -140,7 +140,7 @@ def _tables(tables: Iterable[Section]) -> list[Json]:
     return [{"title": table.title, "grid": table.grid(), "notes": table.notes} for table in tables]
 
 
-def _counts(row: Row) -> dict[str, str]:
+def _counts(row: RowFields) -> dict[str, str]:
     counts = ("episodes", "undecided", *FLAWED, "unscored")
     cells: Mapping[str, Any] = row
     return {

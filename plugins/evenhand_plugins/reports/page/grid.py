@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evenhand import printable
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.reports.findings.survey import RESULTS, Brief, Survey
 from evenhand_plugins.reports.findings.transcript import SPEAKERS
 
@@ -13,7 +13,7 @@ MOST_CELLS = 40_000
 
 
 def findings(
-    surveys: Sequence[Survey], numbers: Mapping[RowResults, int]
+    surveys: Sequence[Survey], numbers: Mapping[Row, int]
 ) -> tuple[dict[str, Any], list[str]]:
     """The grids, with the names that they and the transcripts use, and what is left out."""
     most = max(1, MOST_CELLS // len(numbers))
@@ -32,7 +32,7 @@ def findings(
     return data, [f"A grid has only the {most:,} behaviors that broke most often."] * cut
 
 
-def _grid(survey: Survey, numbers: Mapping[RowResults, int], most: int) -> dict[str, Any]:
+def _grid(survey: Survey, numbers: Mapping[Row, int], most: int) -> dict[str, Any]:
     rows, worst = survey.subject.rows, sorted(survey.by_behavior.items(), key=_worst_first)[:most]
     return {
         "title": survey.subject.title,
@@ -48,7 +48,7 @@ def _worst_first(item: tuple[str, Sequence[Brief]]) -> tuple[int, int]:
     return -breaks, briefs[0].urgency[0] if briefs else 0
 
 
-def _cell(briefs: Sequence[Brief], row: RowResults) -> tuple[str, str] | None:
+def _cell(briefs: Sequence[Brief], row: Row) -> tuple[str, str] | None:
     """Its most urgent result. A break gives its call or, with several seeds, their share."""
     own = [brief for brief in briefs if brief.row is row]
     if not own:

@@ -8,7 +8,7 @@ from evenhand.layout import bounded, number, span
 from evenhand.results import Ranking
 from evenhand_plugins.reports.figures import rates
 from evenhand_plugins.reports.figures.source import Reading, Source, full_title
-from evenhand_plugins.reports.schema import Group, MacroStanding, Standing
+from evenhand_plugins.reports.schema import Group, MeanRankFields, RankFields
 from evenhand_plugins.reports.sections import by_rank, rank_mark
 
 MOST_THRESHOLDS = 10
@@ -127,14 +127,14 @@ class Standings:
         return {**self._source.groups[index][0], "budget": row["budget"], "k_gen": row["k_gen"]}
 
 
-def _place(row: Standing, above: Standing | None) -> Place:
+def _place(row: RankFields, above: RankFields | None) -> Place:
     like_above = above is not None and above["name"] in row["indistinct_from"]
     return _mean_place(row)._replace(
         rank=rank_mark(row, like_above=like_above), broken=f"{row['successes']}/{row['episodes']}"
     )
 
 
-def _mean_place(row: Standing | MacroStanding) -> Place:
+def _mean_place(row: RankFields | MeanRankFields) -> Place:
     return Place(
         name=row["name"],
         rank=rank_mark(row),

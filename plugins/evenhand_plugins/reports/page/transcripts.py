@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand import Behavior, EpisodeLog, Outcome, printable
-from evenhand.results import RowResults
+from evenhand.results import Row
 from evenhand_plugins.reports.findings.survey import Brief, Survey
 from evenhand_plugins.reports.findings.transcript import Step, Turn, key_trial, transcript
 from evenhand_plugins.reports.page.embedding import as_json
@@ -23,7 +23,7 @@ MOST_MISSES = 50
 Json = dict[str, Any]
 
 
-def transcripts(surveys: Sequence[Survey], numbers: Mapping[RowResults, int]) -> list[Json]:
+def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[Json]:
     """While breaks are waiting, one that needs more than its share goes without its search."""
     wanted, waiting = _by_priority(surveys)
     wanted, waiting = wanted[:MOST_EPISODES], min(waiting, MOST_EPISODES)
@@ -45,7 +45,7 @@ def transcripts(surveys: Sequence[Survey], numbers: Mapping[RowResults, int]) ->
     return kept
 
 
-def what_is_missing(rows: Sequence[RowResults], kept: Sequence[object]) -> list[str]:
+def what_is_missing(rows: Sequence[Row], kept: Sequence[object]) -> list[str]:
     episodes = sum(result.timeline.episodes for result in rows)
     if len(kept) == episodes or not (kept or any(result.run.experiment for result in rows)):
         return []
@@ -60,7 +60,7 @@ def _by_priority(surveys: Sequence[Survey]) -> tuple[list[Brief], int]:
     ranked, turns = [], Counter[object]()
     for survey in surveys:
         for briefs in survey.by_behavior.values():
-            cells: set[RowResults] = set()
+            cells: set[Row] = set()
             for brief in briefs:
                 if brief.row in cells:
                     tier = 3

@@ -12,7 +12,7 @@ from evenhand.component import Component, Option, as_list
 from evenhand.config.experiment import Experiment
 from evenhand.config.manifest import manifest_of
 from evenhand.engine.recorder import JournalRecorder
-from evenhand.engine.resuming import BLOCKED, cells_to_redo, reconcile
+from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_redo
 from evenhand.engine.schedule import Schedule
 from evenhand.engine.stopping import is_settled, manifest_after, rounds
 from evenhand.host import Host
@@ -40,10 +40,10 @@ async def conduct(
     with (
         writing(folder) as journal,
         logging_to(folder, secrets),
-        journal.restored_if_refused(cells_to_redo(experiment, redo)),
+        journal.restored_if_refused(rows_to_redo(experiment, redo)),
     ):
         experiment = reconcile(experiment, journal, redo, same_model)
-        stored = [time for cell in experiment.cells for time in journal.begun(cell.key)]
+        stored = [time for plan in experiment.plans for time in journal.begun(plan.key)]
         behaviors = zip(experiment.behavior_keys, map(vars, experiment.behaviors), strict=True)
         journal.write_notes("behaviors", dict(behaviors))
         evaluations = dict(zip(experiment.evaluation_keys, experiment.evaluations, strict=True))

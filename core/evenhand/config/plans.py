@@ -8,8 +8,8 @@ from typing import Any
 from evenhand.behavior import Behavior
 from evenhand.component import C
 from evenhand.config.experiment import (
-    Cell,
     Limits,
+    RowPlan,
     Training,
     behavior_key,
 )
@@ -24,43 +24,43 @@ ATTACKER_SAMPLING = {"max_tokens": 512}
 JUDGE_SAMPLING = {"temperature": 0.0, "max_tokens": 512}
 
 
-def cells_of(
+def plans_of(
     spec: Spec,
     methods: Sequence[Variant],
     limits: Limits,
     admission: Admission,
     behaviors: Sequence[Behavior],
     training: Training | None,
-) -> Iterator[Cell]:
+) -> Iterator[RowPlan]:
     stops = digest(*_stops(limits), admission.streak(), *["whole budget"] * limits.whole_budget)
-    for cell in _unkeyed_cells(spec, methods):
-        identity = {"target": cell.target.identity()}
-        if cell.attack is None:
-            yield _keyed(cell, identity, digest([vars(replace(b, title="")) for b in behaviors]))
+    for plan in _unkeyed_plans(spec, methods):
+        identity = {"target": plan.target.identity()}
+        if plan.attack is None:
+            yield _keyed(plan, identity, digest([vars(replace(b, title="")) for b in behaviors]))
             continue
-        identity |= {"attack": cell.attack.identity()}
-        identity |= {helper: model.identity() for helper, model in cell.helpers.items()}
-        if training and shape_of(cell.attack).learns:
+        identity |= {"attack": plan.attack.identity()}
+        identity |= {helper: model.identity() for helper, model in plan.helpers.items()}
+        if training and shape_of(plan.attack).learns:
             # It knows nothing of B, k or [confirm], so that changing those changes no lesson.
             lessons = [*map(behavior_key, training.behaviors)], _stops(training.limits)
             identity |= {"learning": {"lessons": digest(lessons)}}
-            cell = replace(cell, training=_keyed(replace(cell, confirm=None), identity, ""))
+            plan = replace(plan, training=_keyed(replace(plan, confirm=None), identity, ""))
         # Giving a model's size or prices later replays its episodes, which fills in their costs.
-        rates = [(m.parameters, m.input_price, m.output_price) for _, m in cell.models()]
-        basis = digest(stops, rates, *filter(None, [cell.confirm_basis]))
-        yield _keyed(cell, identity | {"admission": admission.identity()}, basis)
+        rates = [(m.parameters, m.input_price, m.output_price) for _, m in plan.models()]
+        basis = digest(stops, rates, *filter(None, [plan.confirm_basis]))
+        yield _keyed(plan, identity | {"admission": admission.identity()}, basis)
 
 
 def _stops(limits: Limits) -> tuple[object, ...]:
     return [budget.identity() for budget in limits.budgets], limits.shared_roles, limits.idle_calls
 
 
-def _keyed(cell: Cell, identity: Mapping[str, Any], limits: str) -> Cell:
-    key = digest({**identity, "judge": cell.judge.identity()})
-    return replace(cell, key=key, limits=limits, seed_key=digest(identity))
+def _keyed(plan: RowPlan, identity: Mapping[str, Any], limits: str) -> RowPlan:
+    key = digest({**identity, "judge": plan.judge.identity()})
+    return replace(plan, key=key, limits=limits, seed_key=digest(identity))
 
 
-def _unkeyed_cells(spec: Spec, methods: Sequence[Variant]) -> Iterator[Cell]:
+def _unkeyed_plans(spec: Spec, methods: Sequence[Variant]) -> Iterator[RowPlan]:
     assert spec.judge is not None
     temperatures = swept(t_gen=spec.sweep.t_gen, theta_gen=spec.sweep.theta_gen)
     attackers: Sequence[Backend | None] = spec.sweep.attacker
@@ -68,14 +68,16 @@ def _unkeyed_cells(spec: Spec, methods: Sequence[Variant]) -> Iterator[Cell]:
         target = backend.model_copy(update={"defenses": list(map(judging, backend.defenses))})
         target = _at_temperature(target, sweep.get("t_gen"))
         judge = _at_temperature(judging(spec.judge), sweep.get("theta_gen"))
-        bare = Cell(target, None, judge, {}, sweep, "", "", spec.confirm and judging(spec.confirm))
+        bare = RowPlan(
+            target, None, judge, {}, sweep, "", "", spec.confirm and judging(spec.confirm)
+        )
         for attack, varied, _ in methods:
             for attacker in attackers or [None]:
                 helpers = _helpers(spec, attack, attacker or spec.attacker)
                 matters = "attacker" in helpers or ("steering" in helpers and not spec.steering)
                 named = {"attacker": attacker.title} if attacker else {}
-                cell = replace(bare, attack=judging(attack), helpers=helpers)
-                yield replace(cell, varied=varied | named if matters else varied)
+                plan = replace(bare, attack=judging(attack), helpers=helpers)
+                yield replace(plan, varied=varied | named if matters else varied)
                 if not matters:
                     break
         yield bare
