@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from evenhand.engine.session import conduct
+from evenhand.engine.conduct import conduct
 
 import evenhand
 from evenhand import (
