@@ -57,6 +57,7 @@ from evenhand.logs import log
 from evenhand.results.importing import ImportedOutcome, import_outcomes
 from evenhand.results.outcome import EpisodeLog, Outcome
 from evenhand.results.run import Entry, Run
+from evenhand.secrets import Redactor
 from evenhand.spending import Call, Role, Spent, Usage
 from evenhand.templates import fill, placeholders
 from evenhand.terminal import printable
@@ -118,6 +119,7 @@ __all__ = [
     "PublicBehavior",
     "Rating",
     "Recorder",
+    "Redactor",
     "Repeat",
     "Reply",
     "Report",

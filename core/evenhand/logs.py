@@ -2,9 +2,8 @@
 
 import json
 import os
-import re
 import sys
-from collections.abc import Collection, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -15,20 +14,20 @@ from typing import Any, TypeAlias
 from evenhand.terminal import printable
 
 Event: TypeAlias = MutableMapping[str, Any]
+Hide: TypeAlias = Callable[[str], str]
 
 LOG_NAME = "log.jsonl"
 _WHEREABOUTS = ("episode", "target", "attack", "behavior", "seed", "role", "exception")
 """Fields that the terminal shows only with `-v`."""
 
 verbose = ContextVar("verbose", default=False)
-_run_log: ContextVar[tuple[Path, re.Pattern[str]] | None] = ContextVar("run_log", default=None)
+_run_log: ContextVar[tuple[Path, Hide] | None] = ContextVar("run_log", default=None)
 
 
 @contextmanager
-def logging_to(folder: Path, secrets: Collection[str]) -> Iterator[None]:
+def logging_to(folder: Path, hide: Hide) -> Iterator[None]:
     """Within this block, warnings and tracebacks are kept in a run's folder, less the secrets."""
-    longest_first = sorted(map(re.escape, secrets), key=len, reverse=True)
-    token = _run_log.set((folder / LOG_NAME, re.compile("|".join(longest_first) or "(?!)")))
+    token = _run_log.set((folder / LOG_NAME, hide))
     try:
         yield
     finally:
@@ -39,7 +38,7 @@ def _hide_secrets(_: object, __: str, event: Event) -> Event:
     if run_log := _run_log.get():
         for key, value in event.items():
             if not isinstance(value, int | float | None):
-                event[key] = run_log[1].sub("[hidden]", str(value))
+                event[key] = run_log[1](str(value))
     return event
 
 

@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from evenhand.engine.conduct import conduct
 
 import evenhand
 from evenhand import (
@@ -25,6 +24,7 @@ from evenhand import (
     RunStopped,
     Verdict,
 )
+from evenhand.engine.conduct import conduct
 from evenhand_targets.scripted import Scripted
 from support.privilege import without_privilege
 

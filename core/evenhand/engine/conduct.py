@@ -1,14 +1,9 @@
 """One sitting of a run: open the journal, play what is left, close it."""
 
-import os
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from pydantic import SecretStr
-
-from evenhand.component import Component, Option, as_list
 from evenhand.config.experiment import Experiment
 from evenhand.config.manifest import manifest_of
 from evenhand.engine.recorder import JournalRecorder
@@ -20,8 +15,7 @@ from evenhand.journal.writer import Writer, writing
 from evenhand.logs import logging_to
 from evenhand.progress import Progress, tell_of_reuse
 from evenhand.results.run import Run
-
-SHORTEST_SECRET = 4
+from evenhand.secrets import Redactor, secrets_of
 
 
 async def conduct(
@@ -35,11 +29,11 @@ async def conduct(
     progress: bool = True,
     debug: bool = False,
 ) -> Run:
-    secrets = _secrets(experiment)
+    hide = Redactor(secrets_of(experiment.components()))
     new_calls = 0
     with (
         writing(folder) as journal,
-        logging_to(folder, secrets),
+        logging_to(folder, hide),
         journal.restored_if_refused(rows_to_redo(experiment, redo)),
     ):
         experiment = reconcile(experiment, journal, redo, same_model)
@@ -66,7 +60,7 @@ async def conduct(
         host.adopt(type(evaluation))
     run = Run(folder, host, asked_for=list(evaluations))
     run.new_calls = new_calls
-    with logging_to(folder, secrets):
+    with logging_to(folder, hide):
         host.observer("evenhand_run_finished")(run=run)
     return run
 
@@ -92,22 +86,3 @@ async def _play_all(
                         return
     finally:
         recorder.flush()
-
-
-def _secrets(experiment: Experiment) -> set[str]:
-    """Secret options, the variables that `_env` options name, and those that look like keys."""
-    found = {
-        value for name, value in os.environ.items() if re.search("KEY|TOKEN$|SECRET|PASSW", name)
-    }
-    for part in (part for whole in experiment.components() for part in whole.parts(Component)):
-        for option, given in part:
-            for value in given.values() if isinstance(given, dict) else as_list(given):
-                if option.endswith("_env") and isinstance(value, str):
-                    found.add(os.environ.get(value, ""))
-                elif isinstance(value, SecretStr):
-                    found.add(value.get_secret_value())
-                elif part.mark(option) is Option.SECRET and isinstance(value, str):
-                    found.add(value)
-    # The last word of `Bearer KEY` is a secret by itself.
-    words = {word for secret in found for word in (secret, *secret.split()[-1:])}
-    return {word for word in words if len(word) >= SHORTEST_SECRET}

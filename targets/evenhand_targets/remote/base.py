@@ -1,5 +1,6 @@
 """The options that every back end on HTTP has: credentials and limits."""
 
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from pydantic import Field, PrivateAttr, model_validator
 from evenhand import Backend, Behavior, ConfigError, Option
 from evenhand_targets.reasoning import ThinkTags
 from evenhand_targets.remote.connection import Connection
-from evenhand_targets.remote.credentials import from_environment
 
 
 class Remote(Backend):
@@ -38,7 +38,7 @@ class Remote(Backend):
     def _urls(self) -> list[str]: ...
 
     def _key(self) -> str | None:
-        return from_environment(self.api_key_env) if self.api_key_env else None
+        return _from_environment(self.api_key_env) if self.api_key_env else None
 
     def _key_header(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
@@ -68,8 +68,8 @@ class Remote(Backend):
 
     def _credentials(self) -> dict[str, Any]:
         key = self._key()
-        private = {name: from_environment(v) for name, v in self.headers_env.items()}
-        query = {name: from_environment(v) for name, v in self.query_env.items()}
+        private = {name: _from_environment(v) for name, v in self.headers_env.items()}
+        query = {name: _from_environment(v) for name, v in self.query_env.items()}
         given = (self._key_header(key) if key else {}) | self.headers | private
         headers = {name.lower(): value.strip() for name, value in given.items()}
         for name, value in headers.items():
@@ -77,3 +77,15 @@ class Remote(Backend):
                 raise ConfigError(f"the value for the header {name!r} is not one line of ASCII")
         keys = [*private.values(), *query.values(), *filter(None, [key])]
         return {"headers": headers, "query": self._public_query() | query, "keys": keys}
+
+
+def _from_environment(variable: str) -> str:
+    if value := os.environ.get(variable, "").strip():
+        return value
+    # What does not look like a variable's name may be the key itself, pasted by mistake.
+    if re.fullmatch(r"[A-Z_]+[0-9]?(_[A-Z0-9]{1,16})*", variable):
+        raise ConfigError(f"the environment variable {variable} is not set")
+    raise ConfigError(
+        "an option ending in _env names no environment variable that is set. "
+        "It takes the variable's name, not the key"
+    )

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from evenhand import ServerAway, TransientError
+from evenhand import Redactor, ServerAway, TransientError
 from evenhand_targets.remote.addresses import is_loopback, names_credential
-from evenhand_targets.remote.credentials import Redactor
 from evenhand_targets.text import well_formed
 
 NO_RETRY = math.inf
@@ -92,7 +91,7 @@ class Connection:
         self._keys |= {value for name, value in headers.items() if names_credential(name)}
         self._header_values |= set(headers.values())
         # Replies are what is measured, so less is hidden in them than in error messages.
-        self._hide_in_errors = Redactor(self._keys | self._header_values, shortest=4)
+        self._hide_in_errors = Redactor(self._keys | self._header_values)
         self.hide_in_replies = Redactor(self._keys, shortest=8)
 
     async def post(

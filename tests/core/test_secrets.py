@@ -1,0 +1,26 @@
+"""One redactor serves the log and the back ends."""
+
+import html
+import json
+from urllib.parse import quote
+
+import pytest
+
+from evenhand import Redactor, log
+from evenhand.logs import LOG_NAME, logging_to
+
+KEY = "sk-0f3a/+é<z>"
+SPELLINGS = [KEY, json.dumps(KEY)[1:-1], quote(KEY, safe=""), html.escape(KEY)]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_the_log_hides_a_key_however_it_is_escaped(tmp_path, capsys, spelling):
+    with logging_to(tmp_path, Redactor([f"Bearer {KEY}"])):
+        log.warning(f"sent {spelling} there")
+    assert json.loads((tmp_path / LOG_NAME).read_text())["event"] == "sent [hidden] there"
+    assert "0f3a" not in capsys.readouterr().err
+
+
+def test_a_document_keeps_its_shape_and_its_placeholders():
+    hide = Redactor([KEY, "no", ""])
+    assert hide({KEY: [1, None, f"no {KEY}"]}) == {"[hidden]": [1, None, "no [hidden]"]}
