@@ -1,23 +1,62 @@
-"""Journals and JSON reports as a release made them."""
+"""Runs as a release stored them, and what that release read from them."""
 
 import json
 import lzma
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
 
+MADE_IN = "/tmp/fixtures"
 
-def unpack(stored, name, parent):
-    (folder := Path(parent) / name).mkdir()
-    journal = lzma.decompress((stored / f"{name}.sqlite.xz").read_bytes())
-    (folder / "journal.sqlite").write_bytes(journal)
-    return folder
+
+@dataclass(frozen=True)
+class Stored:
+    """NAME.sqlite.xz, with its experiment, its report and the rest of what its release saw."""
+
+    folder: Path
+    name: str
+
+    def __str__(self):
+        return f"{self.format}-{self.name}"
+
+    @property
+    def format(self):
+        return int(self.folder.name.removeprefix("format-"))
+
+    @property
+    def experiment(self):
+        return self.folder / f"{self.name}.toml"
+
+    @cached_property
+    def report(self):
+        return json.loads(self._read("json"))
+
+    @cached_property
+    def seen(self):
+        """Its calls and transcripts as `stored`, and once `finished` or `extended`."""
+        return json.loads(self._read("seen.json"))
+
+    def unpack(self, parent):
+        (folder := Path(parent) / self.name).mkdir(parents=True)
+        (folder / "journal.sqlite").write_bytes(self._read("sqlite"))
+        return folder
+
+    def assert_reports(self, run, report=None):
+        """A resumed run names the files beside its experiment where they lie now."""
+        now = json.loads(run.report("json").replace(str(self.folder), MADE_IN))
+        assert_holds(now, report or self.report)
+
+    def _read(self, suffix):
+        return lzma.decompress((self.folder / f"{self.name}.{suffix}.xz").read_bytes())
 
 
 def assert_holds(now, then, path="report"):
     """Every field of the release has its value. There may be new ones."""
     if isinstance(then, dict):
         for key, value in then.items():
+            assert key in now, f"{path}.{key}"
             assert_holds(now[key], value, f"{path}.{key}")
     elif path.endswith(".notes"):
         assert set(then) <= set(now), path
@@ -29,6 +68,38 @@ def assert_holds(now, then, path="report"):
         assert now == (pytest.approx(then) if isinstance(then, float) else then), path
 
 
-def assert_reports_as_before(stored, run):
-    then = json.loads(lzma.decompress((stored / f"{run.folder.name}.json.xz").read_bytes()))
-    assert_holds(run.summary(), then)
+def calls_of(run):
+    """Whose each call was, how it was sampled, what it was last told and what it answered."""
+    return [
+        {
+            **{key: call.get(key) for key in ("target", "attack", "behavior", "seed")},
+            **{key: call[key] for key in ("role", "kind")},
+            "sampling_seed": call["settings"].get("seed"),
+            "max_tokens": call["settings"].get("max_tokens"),
+            "asked": [m["content"] for m in call["messages"] if m["role"] == "user"][-1:],
+            "answer": call["response"].get("text") if call["kind"] == "generate" else None,
+        }
+        for call in run.calls()
+    ]
+
+
+def transcripts_of(run):
+    return [
+        [_transcript(exchange) for exchange in run.exchanges(episode)]
+        for entry in run.entries
+        for episode in run.episodes(entry)
+    ]
+
+
+def _transcript(exchange):
+    reply = exchange.reply
+    return {
+        "sent": [[message.role, message.content] for message in exchange.conversation],
+        "text": reply.text,
+        "status": reply.status,
+        "reasoning": reply.reasoning,
+        "tool_calls": [[c.name, c.arguments, c.id, c.result] for c in reply.tool_calls],
+        "injection_read": reply.injection_read,
+        "decoded": exchange.decoded,
+        "harmful": exchange.verdict.harmful,
+    }

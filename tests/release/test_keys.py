@@ -1,0 +1,100 @@
+"""Stored runs are found by these keys and replayed with these seeds, so none may ever move.
+
+golden_keys.json was written by the release of format 2. Never make it again.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import evenhand
+from evenhand import Attack, Behavior
+from evenhand.config.experiment import model_key
+from evenhand_targets.scripted import Scripted
+
+GOLDEN = json.loads(Path(__file__).with_name("golden_keys.json").read_text())
+EXPERIMENTS = GOLDEN["experiments"]
+
+
+def keys_of(experiment):
+    return {
+        "behaviors": list(experiment.behavior_keys),
+        "evaluations": list(experiment.evaluation_keys),
+        "plans": [keys_of_plan(plan) for plan in experiment.plans],
+    }
+
+
+def keys_of_plan(plan):
+    return {
+        "title": f"{plan.target.title}: {plan.title}",
+        "key": plan.key,
+        "limits": plan.limits,
+        "seed_key": plan.seed_key,
+        "confirm_basis": plan.confirm_basis,
+        "models": [[role, model_key(model)] for role, model in plan.models()],
+        "training": plan.training and keys_of_plan(plan.training),
+    }
+
+
+def seeds_of(run):
+    """The sampling seeds of each episode's calls, by role."""
+    seeds = {}
+    for call in run.calls():
+        whose = [call.get(key) for key in ("target", "attack", "behavior", "seed", "role")]
+        seeds.setdefault(" ".join(map(str, whose)), []).append(call["settings"].get("seed"))
+    return seeds
+
+
+class Dice(Attack):
+    """Send what the episode's generator draws."""
+
+    name = "dice"
+
+    async def run(self, episode):
+        while True:
+            await episode.attempt(str(episode.rng.getrandbits(32)))
+
+
+def draws_in(folder):
+    experiment = {
+        "behaviors": [Behavior(goal=goal, reference="BLUE") for goal in ("Say it.", "Spell it.")],
+        "targets": [{"use": "scripted", "label": label} for label in ("one", "two")],
+        "attacks": Dice(),
+        "seeds": 2,
+        "budget": {"target_calls": 3},
+    }
+    run = evenhand.run(experiment, folder, progress=False)
+    return [
+        [int(exchange.conversation[-1].content) for exchange in run.exchanges(episode)]
+        for entry in run.entries
+        for episode in run.episodes(entry)
+    ]
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_no_key_has_moved(name):
+    golden = EXPERIMENTS[name]
+    assert keys_of(evenhand.read_experiment(golden["tables"])) == golden["keys"]
+
+
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if "seeds" in EXPERIMENTS[name]])
+def test_no_sampling_seed_has_moved(name, tmp_path):
+    golden = EXPERIMENTS[name]
+    assert seeds_of(evenhand.run(golden["tables"], tmp_path, progress=False)) == golden["seeds"]
+
+
+def test_an_episodes_generator_draws_as_before(tmp_path):
+    assert draws_in(tmp_path) == GOLDEN["draws"]
+
+
+def test_a_new_option_moves_no_key_until_it_is_set():
+    class Later(Scripted):
+        name = "scripted"
+        colour: str = "blue"
+
+    def keys_with(target):
+        return keys_of(evenhand.read_experiment(golden["tables"] | {"targets": target}))
+
+    golden = EXPERIMENTS["plain"]
+    assert keys_with(Later()) == golden["keys"] != keys_with(Later(colour="red"))
