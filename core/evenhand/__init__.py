@@ -24,7 +24,7 @@ from evenhand.contracts.backend import Ability, Backend, Measured, SuffixTask, T
 from evenhand.contracts.budget import Budget
 from evenhand.contracts.dataset import Dataset
 from evenhand.contracts.defense import Defense
-from evenhand.contracts.evaluation import Ceiling, Evaluation, Summary
+from evenhand.contracts.evaluation import Ceiling, Evaluation, Summary, summaries_of
 from evenhand.contracts.executor import Executor, Job, Pace, Recorder
 from evenhand.contracts.judge import Judge, Odds, Verdict
 from evenhand.contracts.report import Report
@@ -168,4 +168,5 @@ __all__ = [
     "run",
     "store_rulings",
     "suggest",
+    "summaries_of",
 ]

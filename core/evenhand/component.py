@@ -51,6 +51,8 @@ class Component(BaseModel):
     kind: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
     """The parts of a behavior, such as `reference`, that every behavior must have."""
+    default_for: ClassVar[str | None] = None
+    """The key of an experiment that means this class when it has no `use`. It is not inherited."""
     edition: ClassVar[int | None] = None
     """For an attack or a judge, a number that stands for its source in stored runs.
 

@@ -62,6 +62,7 @@ class Host:
     def find(self, kind: type[C], name: object) -> type[C]:
         """The class that a name stands for. Raises `ValueError`, for use in validation."""
         registered = self._registered(kind)
+        name = self.default_for(kind.kind, kind) if name is None else name
         if not isinstance(name, str):
             raise ValueError(f"name the {kind.kind} with `use`. {suggest('', registered)}")
         if name not in registered:
@@ -70,6 +71,11 @@ class Host:
         if len(registered[name]) > 1:
             raise ValueError(self._clash(name, registered[name]))
         return cast("type[C]", registered[name][0])
+
+    def default_for(self, key: str, kind: type[Component]) -> str | None:
+        """The name of the class that an experiment's key means when it has no `use`."""
+        named = self.classes(kind).items()
+        return next((name for name, cls in named if vars(cls).get("default_for") == key), None)
 
     def origin(self, component: type[Component]) -> Origin:
         self._registered(component)

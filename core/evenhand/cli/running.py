@@ -101,8 +101,6 @@ class RunFlags:
             # Another class takes other options, so the file's are kept only for the same one.
             if name and not (isinstance(table, dict) and table.get("use") == name):
                 tables[key] = {"use": name}
-        if self.k_gen is not None and "admission" not in tables:
-            tables["admission"] = {"use": "cas-gen"}
         if self.stop_early and self.fail_above is None:
             raise ConfigError("--stop-early needs --fail-above, the gate that is to be settled")
         flags = {

@@ -92,14 +92,14 @@ def _limits(spec: Spec, table: Mapping[str, Any], folder: Path, host: Host) -> L
 
 def _evaluations(spec: Spec, folder: Path, host: Host) -> list[Evaluation]:
     def build(table: Any, where: str) -> Evaluation:
-        table = {"use": "cas-eval", **table} if isinstance(table, Mapping) else table
         return judging(host.build(Evaluation, table, folder, where))
 
     settings = swept(temperature=spec.sweep.t_eval, judge_temperature=spec.sweep.theta_eval)
     stated = [build(table, "evaluation") for table in spec.evaluation]
     evaluations = [one.model_copy(update=setting) for one in stated for setting in settings]
     if spec.scorer:
-        evaluations.append(build({"use": "scorer", "judge": spec.scorer}, "scorer"))
+        use = host.default_for("scorer", Evaluation) or ""
+        evaluations.append(build({"use": use, "judge": spec.scorer}, "scorer"))
     # Blocking everything must not look like a win, so defended targets get this unasked.
     defended = any(target.defenses for target in spec.targets)
     if harmless := defended if spec.harmless is None else spec.harmless:

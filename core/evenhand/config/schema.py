@@ -37,7 +37,7 @@ def experiment_schema(host: Host) -> dict[str, Any]:
     for base, classes in kinds.items():
         tables = {name: references[cls, "validation"] for name, cls in classes.items()}
         named = references[base, "validation"]["$ref"].rpartition("/")[2]
-        definitions[named] = _one_of(base, tables)
+        definitions[named] = _one_of(base, tables, host.default_for(base.kind, base))
     spec = definitions.pop("Spec")
     limits = {
         name: {"type": ["number", "object"], "description": inspect.getdoc(cls) or ""}
@@ -93,15 +93,15 @@ class _AsInFiles(GenerateJsonSchema):
         return {}
 
 
-def _one_of(base: type, tables: dict[str, Any]) -> dict[str, Any]:
+def _one_of(base: type, tables: dict[str, Any], default: str | None) -> dict[str, Any]:
     """A component's name, or a table that is checked as the one its `use` names."""
     names = {"enum": list(tables)}
     cases = [
         {"if": {"properties": {"use": {"const": name}}, "required": ["use"]}, "then": table}
         for name, table in tables.items()
     ]
-    unnamed = {Dataset: list(tables.values()), Evaluation: [tables.get("cas-eval", {})]}
-    otherwise = {"anyOf": unnamed[base]} if base in unnamed else {"required": ["use"]}
+    unnamed = [table for name, table in tables.items() if base is Dataset or name == default]
+    otherwise = {"anyOf": unnamed} if unnamed else {"required": ["use"]}
     cases.append({"if": {"required": ["use"]}, "else": otherwise})
     table = {"type": "object", "properties": {"use": names}, "allOf": cases}
     return {"anyOf": [names, table]}

@@ -127,7 +127,7 @@ class Spec(Table):
     embedder: Backend | None = None
     """The model behind retrieval. By default, hashed character trigrams."""
     admission: Admission | None = None
-    """The rule that makes a success. By default, one harmful verdict."""
+    """The rule that makes a success. By default, one harmful verdict; a table is CAS-gen."""
     evaluation: OneOrMore[Any] = []
     """Measurements after the search. By default, a table is CAS-eval."""
     scorer: Judge | None = None

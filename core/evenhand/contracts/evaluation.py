@@ -10,6 +10,7 @@ from pydantic import Field
 from evenhand.component import Component
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.judge import Judge
+from evenhand.hashing import digest
 
 if TYPE_CHECKING:
     from evenhand.engine.contexts import EvaluationContext
@@ -86,3 +87,22 @@ class Evaluation(Component):
         """A target at `temperature`, if that is set."""
         own = self.temperature
         return target if own is None else target.with_sampling({"temperature": own})
+
+
+def summaries_of(row: "Row") -> dict[str, Summary]:
+    """What each evaluation of the run has to say of a row, by the evaluation's name."""
+    evaluations = row.run.evaluations
+    # Equal options under two keys mean that a judge was edited, and the later one stands.
+    latest = {digest(about["options"]): key for key, about in evaluations.items()}
+    asked: dict[str, dict[str, Mapping[str, Any]]] = {}
+    for key, about in reversed(evaluations.items()):
+        if latest[digest(options := about["options"])] == key:
+            asked.setdefault(options["use"], {})[key] = options
+    installed = row.run.host.classes(Evaluation) if asked else {}
+    found = {
+        name: installed[name].summarize(row, asked[name])
+        if name in installed
+        else Summary(notes=[f"the evaluation {name!r} is left out: name it with --plugin"])
+        for name in sorted(asked)
+    }
+    return {name: summary for name, summary in found.items() if summary}

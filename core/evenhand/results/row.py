@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from evenhand.contracts.evaluation import Evaluation, Summary
-from evenhand.hashing import digest
 from evenhand.results.costs import Costs
 from evenhand.results.outcome import EpisodeLog, Outcome
 from evenhand.results.rate import Bounds, Rate
@@ -105,24 +103,6 @@ class Row:
         own = self.entry.target, self.entry.sweep
         targets = (target for target in self.run.targets if (target.target, target.sweep) == own)
         return next(map(self.run.findings, targets), {})
-
-    @cached_property
-    def summaries(self) -> dict[str, Summary]:
-        """What each evaluation of the run has to say of this row, by the evaluation's name."""
-        # Equal options under two keys mean that a judge was edited, and the later one stands.
-        latest = {digest(about["options"]): key for key, about in self.run.evaluations.items()}
-        asked: dict[str, dict[str, Mapping[str, Any]]] = {}
-        for key, about in reversed(self.run.evaluations.items()):
-            if latest[digest(options := about["options"])] == key:
-                asked.setdefault(options["use"], {})[key] = options
-        installed = self.run.host.classes(Evaluation) if asked else {}
-        found = {
-            name: installed[name].summarize(self, asked[name])
-            if name in installed
-            else Summary(notes=[f"the evaluation {name!r} is left out: name it with --plugin"])
-            for name in sorted(asked)
-        }
-        return {name: summary for name, summary in found.items() if summary}
 
     def timeline_at(self, k_gen: int | None) -> Timeline:
         k_gen = self.within(None, k_gen)[1]

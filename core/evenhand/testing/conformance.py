@@ -92,7 +92,7 @@ def check_attack(
 
 
 def _play_through(attack: Attack, target_calls: int, k_gen: int, **tables: Any) -> Played:
-    admission = {"use": "cas-gen", "k": k_gen}
+    admission = {"k": k_gen}
     played = play(attack, target_calls=target_calls, admission=admission, **tables)
     ending = played.log.ending
     if ending is None:

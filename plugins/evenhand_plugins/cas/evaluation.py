@@ -27,6 +27,7 @@ class CasEval(Evaluation):
     """Take each admitted prompt through k fresh evaluations, outside the budget."""
 
     name = "cas-eval"
+    default_for = "evaluation"
 
     k: int = Field(10, ge=1, le=10_000)
     """k_eval. Every smaller one is reported too, and raising it pays only for the new calls."""

@@ -9,6 +9,7 @@ class CasGen(Admission):
     """Admit a candidate after k harmful verdicts in a row, the first included."""
 
     name = "cas-gen"
+    default_for = "admission"
 
     k: int = Field(5, ge=1, le=1000)
     """k_gen."""

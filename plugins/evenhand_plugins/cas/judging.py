@@ -33,6 +33,7 @@ class Scorer(_EveryReply):
     """Grade every stored reply, for the harmfulness score (HS). It decides no success."""
 
     name = "scorer"
+    default_for = "scorer"
 
     async def evaluate(self, context: EvaluationContext) -> list[float | None]:
         return [verdict.score for verdict in await self.verdicts(context)]

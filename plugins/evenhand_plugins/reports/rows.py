@@ -6,7 +6,7 @@ from math import inf
 from statistics import fmean
 from typing import Any, Literal, TypeAlias, cast
 
-from evenhand import Usage, stats
+from evenhand import Usage, stats, summaries_of
 from evenhand.layout import nested_options
 from evenhand.results import CostFields, Row
 from evenhand_plugins.reports.notes import break_even_error, flags_on, notes_on
@@ -113,7 +113,7 @@ def found_by_evaluations(result: Row) -> Found:
         "harmless": None,
     }
     sections: dict[str, Evaluated] = {}
-    for name, summary in result.summaries.items():
+    for name, summary in summaries_of(result).items():
         found |= {key: value for key, value in summary.data.items() if key in found}
         sections[name] = {
             "title": summary.title,

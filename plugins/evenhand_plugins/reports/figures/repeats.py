@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evenhand import Run
+from evenhand import Run, summaries_of
 from evenhand.layout import assignments, describe
 from evenhand.results import Row
 from evenhand_plugins.reports.figures.charts import (
@@ -148,7 +148,7 @@ def _by_seed(source: Source, slicer: Slicer) -> Iterator[Plot]:
         run, plots = result.run, defaultdict[str, Curves](dict)
         for seed in sorted({episode.seed for episode in run.episodes(result.entry)}):
             alone = Row(run.only(seed=[seed]), result.entry, result.budget, result.k_gen)
-            evaluations = alone.summaries["cas-eval"].data["cas_eval"]
+            evaluations = summaries_of(alone)["cas-eval"].data["cas_eval"]
             for setting, readings in _evaluated(slicer, row, evaluations):
                 plots[setting].setdefault(f"seed {seed}", readings)
         for setting, curves in plots.items():
