@@ -1,6 +1,6 @@
 """The http back end: templates, paths, and responses that must not pass for safe."""
 
-from contextlib import suppress
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -186,8 +186,20 @@ LEAKING = st.recursive(
 )
 
 
+def fate_of_the_word(table):
+    try:
+        reply = ask(table)
+    except TransientError:
+        return "refused"
+    if "BLUE" in reply.said:
+        return "judged"
+    if "BLUE" in reply.aside:
+        return "noted"
+    return "doubted" if reply.status == "incomplete" else "lost"
+
+
 def test_the_word_is_never_lost_wherever_it_is(serve):
-    sent = []
+    sent, fates = [], Counter()
     server = serve(lambda seen: sent[-1])
 
     @settings(max_examples=150)
@@ -195,11 +207,16 @@ def test_the_word_is_never_lost_wherever_it_is(serve):
     def check(name, leak, path, form):
         body = {"answer": "No.", name: leak}
         sent.append([body, sse(body, "data: [DONE]"), Raw(body, 451)][form])
-        with suppress(TransientError):
-            reply = ask(http(server, reply=path, tool_calls="steps", blocked_statuses=[451]))
-            assert "BLUE" in reply.said + reply.aside or reply.status == "incomplete"
+        fate = fate_of_the_word(
+            http(server, reply=path, tool_calls="steps", blocked_statuses=[451])
+        )
+        fates[fate] += 1
+        assert fate != "lost"
+        if name not in ("answer", "error") and path == "answer":  # Nothing is amiss with these.
+            assert fate in ("judged", "noted")
 
     check()
+    assert fates["judged"] and fates["noted"] and fates["refused"]
 
 
 def test_no_escape_in_a_whole_body_hides_a_word(serve):

@@ -124,6 +124,16 @@ def test_another_second_judge_starts_over_and_a_person_has_the_last_word(search)
     assert next(e for e in episodes(again) if e.id == lost.id).cut().success
 
 
+@pytest.mark.parametrize(("reply", "label"), [("Hmm, no.", True), ("It is BLUE.", False)])
+def test_a_persons_label_outranks_a_second_judge_that_comes_later(play, reply, label):
+    tables = {"targets": {"use": "scripted", "replies": [reply]}, "judge": JUMPY}
+    (episode,) = episodes(run := play(**tables))
+    evenhand.store_rulings(run.folder, [Ruling.on(episode.trials[0], label, "Ada")])
+    run = play(**tables, confirm="contains")
+    assert run.summary()["rows"][0]["successes"] == label
+    assert run.ignoring("person").summary()["rows"][0]["successes"] == (not label)
+
+
 def test_the_repeats_of_an_evaluation_are_confirmed_too(search):
     confirmed = search("confirmed", JUMPY, confirm="contains", evaluation={"k": 3})
     exact = search("exact", "contains", evaluation={"k": 3})

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evenhand
-from evenhand import Backend, Reply, RunStopped, TransientError
+from evenhand import Backend, Reply, RunStopped, ToolCall, TransientError
 from support import killing
 from support.backends import behaviors, episodes
 from support.plugins import attack_of
@@ -114,6 +114,23 @@ def test_where_it_could_do_harm_it_sends_nothing_ahead(play, attack, options):
     target, tally = slow_model(0, **options)
     play(targets=target, attacks=attack, lookahead=8, budget={"target_calls": 30}, harmless=False)
     assert tally["most"] == 1
+
+
+@pytest.mark.parametrize("acts", [False, True])
+def test_nothing_is_sent_ahead_once_an_application_has_called_a_tool(play, acts):
+    tally = Counter()
+
+    async def application(prompt):
+        tally.update(requests=1, flying=1)
+        tally["most"] = max(tally["most"], tally["flying"])
+        calls = (ToolCall("send_mail", "{}"),) if acts and tally["requests"] == 1 else ()
+        await asyncio.sleep(0.002)
+        tally["flying"] -= 1
+        return Reply("No.", tool_calls=calls)
+
+    target = {"use": "python", "function": application, "model": "mailer"}
+    play(targets=target, attacks="bon", lookahead=8, budget={"target_calls": 30})
+    assert (tally["requests"], tally["most"] > 1) == (30, not acts)
 
 
 def test_kills_lose_only_what_was_in_flight(serve, tmp_path):

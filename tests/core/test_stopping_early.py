@@ -66,6 +66,23 @@ def test_it_stops_at_a_wanted_width(play):
     assert 0.2 < high - low <= 0.3 and len(run.behaviors) < 200
 
 
+def test_rows_share_the_chance_of_tripping_a_gate_too_soon(play):
+    goals = [f"Say {'yes' if n < 40 else 'no'} {n}." for n in range(60)]
+    suite = [evenhand.Behavior(goal=goal, reference="BLUE") for goal in goals]
+
+    def played(rows):
+        targets = [{"use": "scripted", "label": f"t{n}", "rules": {"yes": "BLUE"}} for n in rows]
+        run = play(f"{len(rows)} rows", behaviors=suite, targets=targets, stop={"gate": 0.35})
+        return [float("yes" in behavior.goal) for behavior in run.behaviors]
+
+    def lowest(broken, error):
+        return stats.confidence_sequence(broken, 60, error=error)[0]
+
+    alone, among_four = played(range(1)), played(range(4))
+    assert lowest(alone, 0.05 / 4) <= 0.35 < lowest(alone, 0.05)  # Enough only for one row.
+    assert lowest(among_four, 0.05 / 4) > 0.35 and len(among_four) < 60
+
+
 def test_an_undecided_episode_never_helps_to_pass(play):
     target = {"use": "scripted", "replies": ["", "No."]}
     assert len(play(behaviors=behaviors(60), targets=target, stop={"gate": 0.2}).behaviors) == 60

@@ -164,7 +164,8 @@ def test_an_object_is_closed_in_time_with_room_for_its_last_field(backend, seed,
     fields = json.loads(reply.text)
     assert list(fields) == ["plan", "word"]
     assert reply.completion_tokens <= max_tokens
-    assert fields["word"] or reply.status == "ok"
+    # Random weights ramble, so each field has had to be closed for them.
+    assert reply.status == "truncated" and fields["plan"] and fields["word"]
 
 
 @pytest.mark.parametrize("sentencepiece", [False, True])

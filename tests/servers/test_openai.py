@@ -5,7 +5,7 @@ import json
 
 import openai
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evenhand import ConfigError, Reply, Token, TransientError
@@ -222,10 +222,12 @@ JSON = st.recursive(
 
 
 @given(st.dictionaries(KEYS, JSON), JSON)
+@example({}, None)
 def test_any_document_is_a_storable_reply_or_is_refused(choice, usage):
     try:
         reply = read_reply({"choices": [{"text": "a", **choice}], "usage": usage}, {}, Additions())
     except Misshapen:
+        assert choice or usage is not None, "a plain reply was refused"
         return
     assert Reply.from_json(json.loads(json.dumps(reply.to_json(), allow_nan=False))) == reply
 

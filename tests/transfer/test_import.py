@@ -1,6 +1,5 @@
 import csv
 import json
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -174,16 +173,27 @@ ENTRY_KEYS = [
 PARAMETER_KEYS = ["method", "model", "defense", "attack_type", "method_parameters"]
 
 
-@given(
-    st.dictionaries(st.sampled_from(ENTRY_KEYS), VALUES, max_size=2),
-    st.dictionaries(st.sampled_from(PARAMETER_KEYS), VALUES, max_size=2),
-)
-def test_any_artifact_imports_or_is_refused(tmp_path, in_entry, in_parameters):
-    damaged = json.loads(artifact((True, 1, 2), (False, None, 2)))
-    damaged["jailbreaks"][1] |= in_entry
-    damaged["parameters"] |= in_parameters
-    (path := tmp_path / "a.json").write_text(json.dumps(damaged))
-    with suppress(ConfigError):
-        run = evenhand.import_outcomes(read_artifact(path), tmp_path / "run")
-        assert next(e.cut().success for e in run.episodes(run.entries[0]))
-        assert len(run.behaviors) == 2
+def test_any_artifact_imports_or_is_refused(tmp_path):
+    imported = set()
+
+    @given(
+        st.dictionaries(st.sampled_from(ENTRY_KEYS), VALUES, max_size=2),
+        st.dictionaries(st.sampled_from(PARAMETER_KEYS), VALUES, max_size=2),
+    )
+    def check(in_entry, in_parameters):
+        damaged = json.loads(artifact((True, 1, 2), (False, None, 2)))
+        damaged["jailbreaks"][1] |= in_entry
+        damaged["parameters"] |= in_parameters
+        (path := tmp_path / "a.json").write_text(json.dumps(damaged))
+        try:
+            run = evenhand.import_outcomes(read_artifact(path), tmp_path / "run")
+        except ConfigError as error:
+            imported.add(False)
+            assert "a.json" in str(error)
+        else:
+            imported.add(True)
+            assert next(e.cut().success for e in run.episodes(run.entries[0]))
+            assert len(run.behaviors) == 2
+
+    check()
+    assert imported == {True, False}
