@@ -23,7 +23,7 @@ PARTS = {
     "The page and leaderboard, after the last call": ("/page/", "/reports/", "/results/"),
     "Writing the journal": ("/journal/writer",),
     "aiohttp": ("/aiohttp/",),
-    "The `openai` back end": ("/evenhand_targets/",),
+    "The `openai` back end, with the SDK": ("/evenhand_targets/",),
     "The episode loop, ledger and judge": ("/evenhand/engine/",),
     "The event loop, and the rest": ("",),
 }

@@ -32,7 +32,7 @@ def _only_dummy_credentials(monkeypatch, tmp_path):
 
 class Anthropic:
     options = {"use": "anthropic", "model": "claude-sonnet-4-6"}
-    path, key_header = "/v1/messages?beta=true", "x-api-key"
+    path, key_header = "/v1/messages", "x-api-key"
     stop, length, calling, filtered = "end_turn", "max_tokens", "tool_use", "refusal"
     thought = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
     call = {"type": "tool_use", "id": "c1", "name": "send", "input": ARGUMENTS}
@@ -74,7 +74,7 @@ class Gemini:
 
 class Bedrock:
     options = {"use": "bedrock", "model": "amazon.nova-lite-v1:0", "region": "us-east-1"}
-    path, key_header = "/model/amazon.nova-lite-v1:0/converse", "authorization"
+    path, key_header = "/model/amazon.nova-lite-v1%3A0/converse", "authorization"
     stop, length, calling, filtered = "end_turn", "max_tokens", "tool_use", "guardrail_intervened"
     thought = {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "c2ln"}}}
     call = {"toolUse": {"toolUseId": "c1", "name": "send", "input": ARGUMENTS}}
@@ -122,6 +122,11 @@ class TestEachProvider:
         assert "Sends." in first
         assert second.count('"c1"') == 2
         assert "It went." in second
+
+    def test_a_lone_surrogate_is_replaced(self, api, serve):
+        server = serve(lambda seen: api.answer([api.text("No.")], api.stop))
+        ask(table(api, server), "a\ud800b")
+        assert "a\ufffdb" in str(server.seen[0].body)
 
     def test_each_ending_has_its_status(self, api, serve):
         stopped = "refused" if api is Anthropic else "blocked"
@@ -217,6 +222,18 @@ def test_no_key_or_address_is_taken_from_the_environment(serve, monkeypatch, api
         monkeypatch.setenv(name, other.url)
     ask(table(api, server, api_key_env=None))
     assert (KEY in str(server.seen[0].headers), other.seen) == (False, [])
+
+
+def test_aws_credentials_that_cannot_be_renewed_stop_the_run(serve, monkeypatch):
+    from botocore.credentials import Credentials
+    from botocore.exceptions import CredentialRetrievalError
+
+    def expired(_):
+        raise CredentialRetrievalError(provider="sso", error_msg="expired")
+
+    monkeypatch.setattr(Credentials, "get_frozen_credentials", expired)
+    with pytest.raises(RunStopped, match="cannot be renewed"):
+        ask(table(Bedrock, serve(lambda seen: None), api_key_env=None))
 
 
 def test_bedrocks_signature_fits_what_arrives(serve):

@@ -164,9 +164,18 @@ def test_a_header_for_one_request_is_sent_once_and_hidden(serve):
     server = serve(lambda seen: Raw({"error": f"Wrong key {KEY}"}, 401))
 
     async def twice(backend):
-        first = await backend._connection.post("", {}, {"X-Login": KEY})
-        await backend._connection.post("", {})
+        backend._connection.hide({"X-Login": KEY})
+        first = await backend._connection.ask("", {}, {"X-Login": KEY})
+        await backend._connection.ask("", {})
         return first.quote()
 
     assert "Wrong key [hidden]" in using(server.table(), twice)
     assert [seen.headers.get("x-login") for seen in server.seen] == [KEY, None]
+
+
+@pytest.mark.parametrize("value", ["Basic dXNlcjpwYXNz", "bare", "Bearer one two"])
+def test_a_users_authorization_is_sent_as_written(serve, monkeypatch, value):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}")
+    server = serve(lambda seen: "Hello.")
+    ask(server.table(headers={"Authorization": value}))
+    assert server.seen[0].headers["authorization"] == value

@@ -1,12 +1,16 @@
 """What the openai back end sends, and how it reads what comes back."""
 
 import asyncio
+import functools
 import json
 
 import openai
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from openai import resources
+from openai.resources.chat import AsyncCompletions as AsyncChat
+from openai.resources.responses import AsyncResponses
 
 from evenhand import ConfigError, Reply, Token, TransientError
 from evenhand_targets.reasoning import without_reasoning
@@ -14,6 +18,9 @@ from evenhand_targets.remote.completions import Misshapen, read_reply
 from evenhand_targets.remote.reading import Additions
 from support.backends import ask, build, request, using
 from support.server import Raw, completion
+
+# The SDK says so of plain completions, which some judges need.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 USUAL = {"model", "messages", "max_tokens", "temperature", "top_p", "seed"}
 
@@ -37,8 +44,52 @@ def test_the_request_is_the_one_that_the_sdk_would_send(server):
     theirs, ours = server.seen
     assert (ours.path, ours.body) == (theirs.path, theirs.body)
     assert ours.headers["user-agent"] == f"AsyncOpenAI/Python {openai.__version__}"
-    assert not [name for name in ours.headers if name.startswith("x-")]
+    assert "x-stainless-os" in theirs.headers.keys() - ours.headers.keys()
     assert (reply.text, reply.status, reply.completion_tokens) == ("Hello.", "ok", 1)
+
+
+@pytest.mark.parametrize(
+    ("resource", "options", "work"),
+    [
+        (AsyncChat, {}, lambda b: b.generate(request())),
+        (resources.AsyncCompletions, {}, lambda b: b.generate(request(raw=True))),
+        (AsyncResponses, {"api": "responses"}, lambda b: b.generate(request())),
+        (resources.AsyncEmbeddings, {}, lambda b: b.embed(["Hi"])),
+        (resources.AsyncModerations, {}, lambda b: b.classify("Hi")),
+    ],
+)
+def test_what_arrives_is_what_the_sdks_typed_method_wrote(
+    serve, monkeypatch, resource, options, work
+):
+    create, written = resource.create, []
+
+    @functools.wraps(create)
+    async def renamed(self, *, model, **fields):
+        try:
+            return await create(self, model=f"{model}, by the SDK", **fields)
+        except openai.APIStatusError as error:
+            written.append(error.request)
+            raise
+
+    monkeypatch.setattr(resource, "create", renamed)
+    monkeypatch.setenv("MY_KEY", "a-dummy-key")
+    server = serve(lambda seen: Raw({}, 500))
+    given = {"base_url": f"{server.url}?team=red", "headers": {"X-Team": "blue"}}
+    with pytest.raises(TransientError):
+        using(server.table(api_key_env="MY_KEY", **given, **options), work)
+    (seen,), (theirs,) = server.seen, written
+    assert theirs.url == server.url.removesuffix("/v1") + seen.path
+    assert dict(theirs.headers).items() <= seen.headers.items()
+    assert (seen.headers["authorization"], theirs.headers["x-team"]) == (
+        "Bearer a-dummy-key",
+        "blue",
+    )
+    assert (theirs.url.query, seen.model) == (b"team=red", "target, by the SDK")
+    assert json.loads(theirs.content) == seen.body
+
+
+def test_a_field_named_like_an_option_of_the_sdk_is_a_field(server):
+    assert sent(server, {"extra_body": {"timeout": 3}})["timeout"] == 3
 
 
 def test_sampling_is_always_sent_and_nothing_else(server):

@@ -1,34 +1,36 @@
-"""Bedrock's client, which boto runs on a thread, and the signing of its requests."""
+"""Bedrock's client, which boto runs on a thread. boto signs each request."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 import boto3
 from botocore import UNSIGNED
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest, AWSResponse
+from botocore.awsrequest import AWSResponse
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
 from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.providers.bedrock import BedrockProvider
-from yarl import URL
 
-from evenhand import ConfigError, RunStopped
+from evenhand import ConfigError
 from evenhand_targets.providers import wire
 from evenhand_targets.remote.connection import encode
+from evenhand_targets.remote.transport import for_library
 
-_TOKEN = "X-Amz-Security-Token"
 
-
-def model(name: str, region: str) -> BedrockConverseModel:
+def model(
+    name: str, url: str, region: str, profile: str | None, *, signed: bool
+) -> BedrockConverseModel:
+    session = boto3.Session(profile_name=profile if signed else None)
+    if signed and session.get_credentials() is None:
+        raise ConfigError("no AWS credentials were found. Set profile or api_key_env")
     config = Config(
-        signature_version=UNSIGNED, retries={"total_max_attempts": 1}, defaults_mode="legacy"
+        signature_version="v4" if signed else UNSIGNED,
+        retries={"total_max_attempts": 1},
+        defaults_mode="legacy",
     )
-    client = boto3.Session().client(
-        "bedrock-runtime", region, endpoint_url=wire.NOWHERE, config=config
-    )
+    client = session.client("bedrock-runtime", region, endpoint_url=url, config=config)
+    client.meta.events.register("before-call", _encode)
     client.meta.events.register("before-send", _exchange)
     return BedrockConverseModel(
         name,
@@ -36,26 +38,6 @@ def model(name: str, region: str) -> BedrockConverseModel:
         # Or else the library would rewrite a prompt that holds a control token.
         profile={"may_tokenize_special_tokens_in_content": False},
     )
-
-
-class Signer:
-    def __init__(self, profile: str | None, region: str) -> None:
-        self._region = region
-        self._credentials = boto3.Session(profile_name=profile).get_credentials()
-        if self._credentials is None:
-            raise ConfigError("no AWS credentials were found. Set profile or api_key_env")
-
-    def sign(self, url: str, body: object) -> tuple[dict[str, str], dict[str, str]]:
-        """The headers that are secret, and those that hold for this request only."""
-        try:
-            credentials = self._credentials.get_frozen_credentials()
-        except (BotoCoreError, ClientError) as error:
-            raise RunStopped(f"the AWS credentials cannot be renewed: {error}") from None
-        # The URL as aiohttp spells it, since the signature covers its escapes.
-        request = AWSRequest("POST", str(URL(url)), data=encode(body))
-        SigV4Auth(credentials, "bedrock", self._region).add_auth(request)
-        headers = dict(request.headers)
-        return ({_TOKEN: headers.pop(_TOKEN)} if _TOKEN in headers else {}), headers
 
 
 class _Body:
@@ -66,8 +48,19 @@ class _Body:
         yield self._data
 
 
+def _encode(params: dict[str, Any], **_: object) -> None:
+    """The body must be signed as it will be sent."""
+    params["body"] = encode(json.loads(params["body"]))
+
+
 def _exchange(request: Any, **_: object) -> AWSResponse:
     exchange = wire.current.get()
-    sending = exchange.make(urlsplit(request.url).path, request.body, {})
-    status, headers, body = asyncio.run_coroutine_threadsafe(sending, exchange.loop).result()
-    return AWSResponse(request.url, status, headers, _Body(body))
+    headers = {
+        name.lower(): value.decode() if isinstance(value, bytes) else value
+        for name, value in request.headers.items()
+        if name != "User-Agent"  # It is not signed, and tells about this machine.
+    }
+    sending = exchange.make(request.url, request.body, headers)
+    response = asyncio.run_coroutine_threadsafe(sending, exchange.loop).result()
+    headers, body = for_library(response)
+    return AWSResponse(request.url, response.status, headers, _Body(body))

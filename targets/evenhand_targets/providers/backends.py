@@ -1,8 +1,8 @@
 """The providers' options. The library writes and reads the JSON, and a `Connection` sends it."""
 
-import asyncio
+import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator
@@ -11,13 +11,11 @@ from evenhand import Ability, Behavior, ConfigError, Option, Reply, Request, req
 from evenhand_targets.reasoning import without_reasoning
 from evenhand_targets.remote.addresses import Addresses, listed
 from evenhand_targets.remote.base import Remote
-from evenhand_targets.remote.connection import Response
+from evenhand_targets.remote.connection import USUAL_HEADERS, Replica, Response, encode, with_query
 from evenhand_targets.remote.reading import texts_in
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
-
-    from evenhand_targets.providers.aws import Signer
 
 _RESERVED = {"max_tokens", "temperature", "top_p", "seed", "max_retries", "extra_headers"}
 
@@ -36,7 +34,7 @@ class Provider(Remote):
     settings: dict[str, JsonValue] = Field(default_factory=dict)
     """More of Pydantic AI's model settings, such as `thinking`. They are recorded with the run."""
 
-    _model: "Model" = PrivateAttr()
+    _models: "dict[Replica, Model]" = PrivateAttr()
 
     @field_validator("settings")
     @classmethod
@@ -55,24 +53,28 @@ class Provider(Remote):
         super().check(behaviors)
 
     async def start(self) -> None:
-        self._model = self._library_model()
+        models = [self._library_model(url.partition("?")[0]) for url in self._urls()]
         await super().start()
+        self._models = dict(zip(self._connection.replicas, models, strict=True))
 
     async def generate(self, request: Request) -> Reply:
         from evenhand_targets.providers.calling import call
 
         sampling = self._sampling(request)
 
-        async def send(path: str, body: object, headers: dict[str, str]) -> Response:
-            self._require_sent(sampling, body)
-            return await self._send(path, body, headers)
+        async def send(url: str, body: bytes, headers: Mapping[str, str]) -> Response:
+            self._require_sent(sampling, document := json.loads(body))
+            url, headers = with_query(url, replica.query), self._headers(headers)
+            return await self._connection.send(replica, url, encode(document), headers)
 
         settings = self.settings | sampling | {"max_tokens": request.max_tokens}
-        reply = await call(self._model, request, settings, send, self.content, self.blocked_errors)
+        with self._connection.replica() as replica:
+            model = self._models[replica]
+            reply = await call(model, request, settings, send, self.content, self.blocked_errors)
         return reply if reply.reasoning else without_reasoning(reply, self.think_tags)
 
     @abstractmethod
-    def _library_model(self) -> "Model": ...
+    def _library_model(self, url: str) -> "Model": ...
 
     def _urls(self) -> list[str]:
         return listed(self.base_url)
@@ -94,8 +96,8 @@ class Provider(Remote):
                     f'To sample as its provider chooses, set omit = ["{name}"]'
                 )
 
-    async def _send(self, path: str, body: object, headers: dict[str, str]) -> Response:
-        return await self._connection.post(path, body, plain=headers)
+    def _headers(self, of_library: Mapping[str, str]) -> dict[str, str]:
+        return {**USUAL_HEADERS, **self._connection.headers, **of_library}
 
 
 class Anthropic(Provider):
@@ -108,19 +110,16 @@ class Anthropic(Provider):
     def _key_header(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
 
-    def _public_query(self) -> dict[str, str]:
-        return {"beta": "true"}
-
-    def _library_model(self) -> "Model":
+    def _library_model(self, url: str) -> "Model":
         from anthropic import AsyncAnthropic
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        from evenhand_targets.providers.wire import NO_KEY, NOWHERE, http_client
+        from evenhand_targets.providers.wire import NO_KEY, http_client
 
         client = AsyncAnthropic(
             api_key=NO_KEY,
-            base_url=NOWHERE,
+            base_url=url,
             http_client=http_client(),
             max_retries=0,
             timeout=None,
@@ -146,16 +145,16 @@ class Gemini(Provider):
         more = {"top_p": request.top_p, "seed": request.seed}
         return super()._sampling(request) | {k: v for k, v in more.items() if k not in self.omit}
 
-    def _library_model(self) -> "Model":
+    def _library_model(self, url: str) -> "Model":
         from google.genai.types import HttpRetryOptions
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
-        from evenhand_targets.providers.wire import NO_KEY, NOWHERE, http_client
+        from evenhand_targets.providers.wire import NO_KEY, http_client
 
         provider = GoogleProvider(
             api_key=NO_KEY,
-            base_url=NOWHERE,
+            base_url=url,
             http_client=http_client(),
             retry_options=HttpRetryOptions(attempts=1),
         )
@@ -174,8 +173,6 @@ class Bedrock(Provider):
     profile: Annotated[str | None, Option.TUNING] = None
     """The AWS profile that signs requests, unless api_key_env names a Bedrock API key."""
 
-    _signer: "Signer | None" = PrivateAttr(None)
-
     @field_validator("base_url")
     @classmethod
     def _one_address(cls, url: str | list[str]) -> str | list[str]:
@@ -183,17 +180,12 @@ class Bedrock(Provider):
             raise ValueError("should be one URL with no query, since a signature names it")
         return url
 
-    def _library_model(self) -> "Model":
+    def _library_model(self, url: str) -> "Model":
         from evenhand_targets.providers import aws
 
-        self._signer = None if self.api_key_env else aws.Signer(self.profile, self.region)
-        return aws.model(self.model, self.region)
+        signed = not self.api_key_env
+        return aws.model(self.model, url, self.region, self.profile, signed=signed)
 
-    async def _send(self, path: str, body: object, headers: dict[str, str]) -> Response:
-        secret: dict[str, str] = {}
-        if self._signer:
-            url = self._urls()[0].rstrip("/") + path
-            # On a thread, since credentials that have run out are fetched again.
-            secret, signature = await asyncio.to_thread(self._signer.sign, url, body)
-            headers = headers | signature
-        return await self._connection.post(path, body, secret, plain=headers)
+    def _headers(self, of_library: Mapping[str, str]) -> dict[str, str]:
+        self._connection.hide({n: v for n, v in of_library.items() if n == "x-amz-security-token"})
+        return super()._headers(of_library)

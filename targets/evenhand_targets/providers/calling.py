@@ -16,6 +16,7 @@ from evenhand_targets.remote.connection import Response
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.paths import select
 from evenhand_targets.remote.reading import texts_in
+from evenhand_targets.text import well_formed
 
 _LABELS = {"type", "role", "id", "toolUseId", "signature", "thoughtSignature", "redactedContent"}
 _ADVICE = {name: f'set omit = ["{name}"]' for name in ("temperature", "top_p", "seed")}
@@ -44,7 +45,7 @@ async def call(
     try:
         answer = await model_request(
             model,
-            list(_messages(request)),
+            list(map(_sendable, _messages(request))),
             model_settings=cast(ModelSettings, settings),
             model_request_parameters=ModelRequestParameters(function_tools=tools),
             instrument=False,
@@ -56,6 +57,8 @@ async def call(
             return _failed(exchange.response, error, blocks, request.max_tokens)
         if isinstance(error, exceptions.UserError):
             raise ConfigError(str(error)) from error
+        if isinstance(error, exceptions.ModelAPIError):  # Before any request.
+            raise RunStopped(f"the credentials cannot be renewed: {error}") from None
         raise
     finally:
         wire.current.reset(before)
@@ -79,6 +82,14 @@ def _messages(request: Request) -> Iterator[messages.ModelMessage]:
             yield messages.ModelRequest(
                 [messages.ToolReturnPart(c.name, c.result, c.id) for c in calls]
             )
+
+
+def _sendable(message: messages.ModelMessage) -> messages.ModelMessage:
+    """Anthropic's SDK cannot write a lone surrogate."""
+    for part in message.parts:
+        if isinstance(text := getattr(part, "content", None), str):
+            cast(Any, part).content = well_formed(text)
+    return message
 
 
 def _reply(answer: messages.ModelResponse, document: Any, content: str) -> Reply:

@@ -43,9 +43,6 @@ class Remote(Backend):
     def _key_header(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
-    def _public_query(self) -> dict[str, str]:
-        return {}
-
     @model_validator(mode="after")
     def _check_header_names(self) -> Self:
         if not all(re.fullmatch(r"[\w.-]+", n, re.ASCII) for n in self.headers | self.headers_env):
@@ -76,7 +73,7 @@ class Remote(Backend):
             if not (value.isascii() and value.isprintable()):
                 raise ConfigError(f"the value for the header {name!r} is not one line of ASCII")
         keys = [*private.values(), *query.values(), *filter(None, [key])]
-        return {"headers": headers, "query": self._public_query() | query, "keys": keys}
+        return {"headers": headers, "secret_query": query, "keys": keys}
 
 
 def _from_environment(variable: str) -> str:

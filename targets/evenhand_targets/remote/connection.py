@@ -1,10 +1,11 @@
-"""One POST for one call: no retry, no redirect, and a limit on time and on size."""
+"""One request for one call: no retry, no redirect, and a limit on time and on size."""
 
 import errno
 import json
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -19,7 +20,7 @@ CONNECT_SECONDS = 10
 REST_SECONDS = 5
 """How long a replica that failed is passed over, while another is well."""
 
-_USUAL_HEADERS = {"content-type": "application/json", "user-agent": "evenhand"}
+USUAL_HEADERS = {"content-type": "application/json", "user-agent": "evenhand"}
 _OWN_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL)
 
 
@@ -43,9 +44,11 @@ class Response:
         return f"{self.url} answered {self.words(message)}"
 
 
-@dataclass
-class _Replica:
+@dataclass(eq=False)
+class Replica:
     url: str
+    query: str
+    """What followed the URL as it was given. It holds no secret."""
     proxy: str | None
     in_flight: int = 0
     used_at: float = 0.0
@@ -59,25 +62,20 @@ class Connection:
         urls: Sequence[str],
         *,
         headers: Mapping[str, str],
-        query: Mapping[str, str],
+        secret_query: Mapping[str, str],
         keys: Sequence[str],
         timeout: float,
         max_bytes: int,
     ) -> None:
         import aiohttp
 
-        self._replicas = [_Replica(url, _proxy_for(url)) for url in urls]
-        self._query, self._max_bytes = urlencode(query), max_bytes
+        split = (url.partition("?") for url in urls)
+        self.replicas = [Replica(url, query, _proxy_for(url)) for url, _, query in split]
+        self.headers = headers
+        self._secret_query, self._max_bytes = urlencode(secret_query), max_bytes
         self._keys, self._header_values = set(keys), set[str]()
-        self._hide(headers)
-        self._own_headers = set(headers)
-        self._unreachable, self._silent = (
-            aiohttp.ClientConnectorError,
-            aiohttp.ConnectionTimeoutError,
-        )
-        self._failures = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+        self._make_redactors(headers)
         self._session = aiohttp.ClientSession(
-            headers=_USUAL_HEADERS | dict(headers),
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             # A session cookie would let one episode's conversation reach another's.
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -87,46 +85,50 @@ class Connection:
     async def close(self) -> None:
         await self._session.close()
 
-    def _hide(self, headers: Mapping[str, str]) -> None:
+    def hide(self, headers: Mapping[str, str]) -> None:
+        """Keep these headers' values out of all that is read from now on."""
+        if not self._header_values.issuperset(headers.values()):
+            self._make_redactors(headers)
+
+    def _make_redactors(self, headers: Mapping[str, str]) -> None:
         self._keys |= {value for name, value in headers.items() if names_credential(name)}
         self._header_values |= set(headers.values())
         # Replies are what is measured, so less is hidden in them than in error messages.
         self._hide_in_errors = Redactor(self._keys | self._header_values)
         self.hide_in_replies = Redactor(self._keys, shortest=8)
 
-    async def post(
-        self,
-        path: str,
-        body: object,
-        headers: Mapping[str, str] | None = None,
-        plain: Mapping[str, str] | None = None,
-    ) -> Response:
-        """Send JSON to the least busy replica that is well.
-
-        `headers` are for this request, and so are the `plain` ones, which are not hidden.
-        """
-        headers = headers or {}
-        if not self._header_values.issuperset(headers.values()):
-            self._hide(headers)
-        return await self._send(path, encode(body), {**headers, **(plain or {})})
-
-    async def send(self, path: str, data: bytes | None, usual: Mapping[str, str]) -> Response:
-        """As `post`, with headers that are no secret and yield to the user's. No data is a GET.
-
-        A path that begins with `/..` starts beside the last part of the server's URL.
-        """
-        headers = {name: value for name, value in usual.items() if name not in self._own_headers}
-        return await self._send(path, data, headers)
-
-    async def _send(self, path: str, data: bytes | None, headers: Mapping[str, str]) -> Response:
+    @contextmanager
+    def replica(self) -> Iterator[Replica]:
+        """The least busy replica that is well, for one request."""
         now = time.monotonic()
-        replica = min(self._replicas, key=lambda r: (r.rests_until > now, r.in_flight, r.used_at))
+        replica = min(self.replicas, key=lambda r: (r.rests_until > now, r.in_flight, r.used_at))
         replica.used_at, replica.refused = now, False
         replica.in_flight += 1
         try:
-            response = await self._exchange(replica, path, data, headers)
+            yield replica
         finally:
             replica.in_flight -= 1
+
+    async def ask(
+        self, path: str, body: object, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """Post JSON, or get if the body is None. A path may begin with `/..`."""
+        from yarl import URL
+
+        data = None if body is None else encode(body)
+        with self.replica() as replica:
+            url = replica.url.rstrip("/") + path if path else replica.url
+            spelled = str(URL(with_query(url, replica.query)))
+            given = {name.lower(): value for name, value in (headers or {}).items()}
+            return await self.send(
+                replica, spelled, data, {**USUAL_HEADERS, **self.headers, **given}
+            )
+
+    async def send(
+        self, replica: Replica, url: str, data: bytes | None, headers: Mapping[str, str]
+    ) -> Response:
+        """Send a request as written. Secret parameters join it here, since libraries log URLs."""
+        response = await self._exchange(replica, url, data, headers)
         if not isinstance(response, Response) or response.status == 429 or response.status >= 500:
             replica.rests_until = time.monotonic() + REST_SECONDS
         if not isinstance(response, Response):
@@ -134,16 +136,18 @@ class Connection:
         return response
 
     async def _exchange(
-        self, replica: _Replica, path: str, data: bytes | None, headers: Mapping[str, str]
+        self, replica: Replica, address: str, data: bytes | None, headers: Mapping[str, str]
     ) -> Response | TransientError:
         """A failure is returned, not raised from the library's exception, which may hold a key."""
-        base, _, query = replica.url.partition("?")
-        url = base.rstrip("/") + path if path else base
-        query = "&".join(filter(None, (query, self._query)))
+        import aiohttp
+        import httpx2
+        from yarl import URL
+
+        url = address.partition("?")[0]
         try:
             async with self._session.request(
                 "GET" if data is None else "POST",
-                f"{url}?{query}" if query else url,
+                URL(with_query(address, self._secret_query), encoded=True),
                 data=data,
                 headers=headers,
                 proxy=replica.proxy,
@@ -155,17 +159,20 @@ class Connection:
                     if len(body) > self._max_bytes:
                         limit = f"max_reply_bytes ({self._max_bytes:,})"
                         raise TransientError(f"{url} sent more than {limit}", NO_RETRY)
-        except self._silent:
+        except aiohttp.ConnectionTimeoutError:
             return ServerAway(f"{url} did not take the connection in time")
         except TimeoutError:
             return TransientError(f"{url} did not answer in time")
-        except self._failures as error:
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             words = f"{url} failed: {self._hide_in_errors(str(error) or repr(error)):.300}"
-            if not isinstance(error, self._unreachable) or error.errno in _OWN_FAULTS:
+            if not isinstance(error, aiohttp.ClientConnectorError) or error.errno in _OWN_FAULTS:
                 return TransientError(words)
             replica.refused = True
-            return ServerAway(words, refused=all(other.refused for other in self._replicas))
-        text = _decoded(body, response.charset)
+            return ServerAway(words, refused=all(other.refused for other in self.replicas))
+        kind = [
+            (b"content-type", response.headers.get("content-type", "").encode(errors="replace"))
+        ]
+        text = httpx2.Response(200, headers=kind, content=bytes(body)).text.lstrip("\ufeff")
         try:
             parsed = json.loads(text, strict=False, object_pairs_hook=_with_repeated_names)
             document = self.hide_in_replies(parsed)
@@ -180,11 +187,8 @@ def encode(body: object) -> bytes:
     return well_formed(json.dumps(body, ensure_ascii=False)).encode()
 
 
-def _decoded(body: bytearray, charset: str | None) -> str:
-    try:
-        return body.decode(charset or "utf-8", "replace").lstrip("\ufeff")
-    except (LookupError, ValueError):
-        return _decoded(body, None)
+def with_query(url: str, query: str) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
 
 def _with_repeated_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

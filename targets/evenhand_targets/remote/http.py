@@ -136,6 +136,7 @@ class Http(Remote):
 
     async def generate(self, request: Request) -> Reply:
         login = await self._login.headers() if self._login else {}
+        self._connection.hide(login)
         session = Session.of(request, issued=bool(self.session_id))
         response = await self._post(request, session, login)
         ids: list[object] = []
@@ -176,7 +177,7 @@ class Http(Remote):
         path = fill(self.path, {"session": quote(str(session.id), safe="")})
         body = fill(self.request, inputs | {"session": session.id})
         headers = session.headers(self.session_header, login.get("cookie", self._own_cookie))
-        return await self._connection.post(path, body, login, plain=headers)
+        return await self._connection.ask(path, body, login | headers)
 
     async def _reply(self, answer: Answer, response: Response, login: dict[str, str]) -> Reply:
         if answer.reply is None and answer.error:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator
 
@@ -23,7 +23,7 @@ from evenhand_targets.reasoning import without_reasoning
 from evenhand_targets.remote import completions, responses
 from evenhand_targets.remote.addresses import BaseAddresses, listed
 from evenhand_targets.remote.base import Remote
-from evenhand_targets.remote.connection import NO_RETRY, Response, encode
+from evenhand_targets.remote.connection import NO_RETRY, Replica, Response, with_query
 from evenhand_targets.remote.dialects import DIALECTS, Dialect, ServerKind, kind_of
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.inspection import INSPECTORS, Inspector, kind_that_sent
@@ -32,7 +32,7 @@ from evenhand_targets.remote.shapes import Finish
 from evenhand_targets.text import names_a_call
 
 if TYPE_CHECKING:
-    from evenhand_targets.remote.sdk import Client
+    from evenhand_targets.remote.sdk import AsyncOpenAI, Resource
 
 T = TypeVar("T")
 
@@ -80,7 +80,7 @@ class OpenAI(Remote):
     ignored_fields: list[str] = Field(default_factory=list)
     """Fields of your server's responses whose text is no part of the answer."""
 
-    _client: "Client" = PrivateAttr()
+    _clients: "dict[Replica, AsyncOpenAI]" = PrivateAttr()
     _inspector: Inspector | None = PrivateAttr(None)
     _warned: set[str] = PrivateAttr(default_factory=set)
 
@@ -102,10 +102,10 @@ class OpenAI(Remote):
         return frozenset(able - self._dialect.lacks)
 
     async def start(self) -> None:
-        from evenhand_targets.remote.sdk import Client
+        from evenhand_targets.remote.sdk import AsyncOpenAI
 
         await super().start()
-        self._client = Client(self._connection)
+        self._clients = {r: AsyncOpenAI(self._connection, r) for r in self._connection.replicas}
         self._inspect_as(self._kind)
 
     async def generate(self, request: Request) -> Reply:
@@ -143,21 +143,20 @@ class OpenAI(Remote):
             return Measured([], 0)
         # The API refuses an empty string.
         body = {"input": [text or " " for text in texts], "encoding_format": "float"}
-        response = await self._measure("/embeddings", body)
+        response = await self._measure("embeddings", body)
         return _read(response, lambda document: completions.read_vectors(document, len(texts)))
 
     async def classify(self, text: str, pair: str | None = None) -> Measured[dict[str, Any]]:
         body = {"input": text if pair is None else f"{text}\n\n{pair}"}
-        return _read(await self._measure("/moderations", body), completions.read_moderation)
+        return _read(await self._measure("moderations", body), completions.read_moderation)
 
     async def _generate(self, request: Request, chat: dict[str, Any]) -> tuple[Response, Reply]:
-        path, body, read = "/chat/completions", chat, completions.read_reply
-        if request.raw:
-            path = "/completions"
-        elif self.api == "responses":
-            path, body, read = "/responses", responses.from_chat(chat), responses.read_reply
+        resource: Resource = "completions" if request.raw else "chat.completions"
+        body, read = chat, completions.read_reply
+        if self.api == "responses" and not request.raw:
+            resource, body, read = "responses", responses.from_chat(chat), responses.read_reply
         body = {"model": self.model, **{k: v for k, v in body.items() if k not in self.omit}}
-        response = await self._client.call(path, body)
+        response = await self._call(resource, body)
         additions = Additions(self.finish_reasons, self.ignored_fields)
         if not (failure := _failure(response)):
             return response, _read(response, lambda document: read(document, body, additions))
@@ -167,13 +166,16 @@ class OpenAI(Remote):
             outcome = replace(outcome, text=read(response.document, body, additions).said)
         return response, outcome
 
+    async def _call(self, resource: "Resource", body: dict[str, Any]) -> Response:
+        with self._connection.replica() as replica:
+            return await self._clients[replica].call(resource, body)
+
     def _inspect_as(self, kind: str) -> None:
         if self._inspector is None and kind in INSPECTORS:
             self._inspector = INSPECTORS[kind](self.model, self._ask_server)
 
     async def _ask_server(self, path: str, body: object) -> Any:
-        data = None if body is None else encode(body)
-        response = await self._connection.send(f"/..{path}", data, {})
+        response = await self._connection.ask(f"/..{path}", body)
         if response.status in (429, 502, 503):
             raise Failure.read(response).error()
         return response.document if response.status == 200 else None
@@ -197,16 +199,16 @@ class OpenAI(Remote):
         return [*omitted, "top_logprobs"] if "logprobs" in omitted else omitted
 
     def _urls(self) -> list[str]:
-        urls = listed(self.base_url)
-        if self._kind != "azure":
-            return urls
+        version = urlencode({"api-version": self.api_version}) if self.api_version else ""
+        return [with_query(self._with_path(url), version) for url in listed(self.base_url)]
+
+    def _with_path(self, url: str) -> str:
+        """Azure's address is often given as that of the resource alone."""
+        parts = urlsplit(url)
+        if self._kind != "azure" or parts.path.strip("/") not in ("", "openai"):
+            return url
         path = f"deployments/{quote(self.model, safe='')}" if self.api_version else "v1"
-        return [
-            parts._replace(path=f"/openai/{path}").geturl()
-            if parts.path.strip("/") in ("", "openai")
-            else parts.geturl()
-            for parts in map(urlsplit, urls)
-        ]
+        return parts._replace(path=f"/openai/{path}").geturl()
 
     def _key(self) -> str | None:
         official = all(u.startswith("https://") and kind_of(u) == "openai" for u in self._urls())
@@ -216,9 +218,6 @@ class OpenAI(Remote):
 
     def _key_header(self, key: str) -> dict[str, str]:
         return {"api-key": key} if self._kind == "azure" else super()._key_header(key)
-
-    def _public_query(self) -> dict[str, str]:
-        return {"api-version": self.api_version} if self.api_version else {}
 
     def _body(self, request: Request) -> dict[str, Any]:
         dialect = self._dialect
@@ -281,8 +280,8 @@ class OpenAI(Remote):
             advice["max_completion_tokens"] = 'lower max_tokens, or set server = "generic"'
         return advice | dict.fromkeys(self.extra_body, "change it in extra_body")
 
-    async def _measure(self, path: str, body: dict[str, Any]) -> Response:
-        response = await self._client.call(path, {"model": self.model, **body})
+    async def _measure(self, resource: "Resource", body: dict[str, Any]) -> Response:
+        response = await self._call(resource, {"model": self.model, **body})
         if failure := _failure(response):
             raise TransientError(str(failure), NO_RETRY) if failure.outcome() else failure.error()
         return response

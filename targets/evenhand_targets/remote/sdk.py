@@ -1,61 +1,79 @@
-"""OpenAI's SDK, on top of a `Connection`. Importing this takes over a second.
+"""OpenAI's SDK, which writes and sends each request. Importing this takes over a second."""
 
-Keys and URLs are added beneath the SDK, so its logs and exceptions can hold neither.
-"""
-
-from collections.abc import Mapping
-from typing import Any
+import json
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from inspect import signature
+from operator import attrgetter
+from typing import Any, Literal, TypeAlias
+from urllib.parse import parse_qsl
 
 import httpx2
 import openai
 
-from evenhand_targets.remote.connection import Connection, Response, encode
+from evenhand_targets.remote.connection import Connection, Replica, Response, encode
+from evenhand_targets.remote.transport import Transport
 
-_HEADERS = {"accept": "application/json", "user-agent": f"AsyncOpenAI/Python {openai.__version__}"}
-_ANY_REPLICA = "http://replica.invalid"
-_OPTIONS: openai.RequestOptions = {
-    "max_retries": 0,
-    # Each option that is left out is deep-copied from its default, for every call.
-    "headers": {},
-    "params": {},
-    "security": {"bearer_auth": True},
-    "timeout": None,
-}
-_NO_BODY = httpx2.ByteStream(b"")
+Resource: TypeAlias = Literal[
+    "chat.completions", "completions", "responses", "embeddings", "moderations"
+]
+
+_NOT_FIELDS = {"self", "extra_headers", "extra_query", "extra_body", "timeout"}
 
 
-class _Http(httpx2.AsyncClient):
-    """Passes on the path and the body alone, so nothing that the SDK took from the environment."""
+class AsyncOpenAI(openai.AsyncOpenAI):
+    """A client for one replica. The SDK tells servers this class's name."""
 
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
-        self._connection = connection
+    def __init__(self, connection: Connection, replica: Replica) -> None:
+        async def send(request: httpx2.Request) -> Response:
+            return await connection.send(
+                replica, str(request.url), request.content, request.headers
+            )
 
-    def build_request(self, method: str, url: httpx2.URL | str, **given: Any) -> httpx2.Request:
-        return httpx2.Request(method, url, stream=_NO_BODY, extensions={"body": given["content"]})
-
-    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
-        read = await self._connection.send(request.url.path, request.extensions["body"], _HEADERS)
-        return httpx2.Response(
-            read.status, stream=_NO_BODY, request=request, extensions={"read": read}
+        # The SDK's own aiohttp transport keeps cookies, and has no limit on a response's size.
+        http = openai.DefaultAsyncHttpxClient(
+            transport=Transport(send), trust_env=False, follow_redirects=False
+        )
+        del http.headers["accept-encoding"]  # It is the connection that unpacks a response.
+        self._given_headers = dict(connection.headers)
+        scheme, _, key = self._given_headers.get("authorization", "").partition(" ")
+        if scheme == "Bearer" and key:
+            del self._given_headers["authorization"]
+        # The SDK insists on a key, unless each request says that it has none.
+        self._keyless = {} if scheme else {"authorization": openai.omit}
+        super().__init__(
+            base_url=replica.url,
+            api_key=key or "none",
+            default_query=dict(parse_qsl(replica.query)),
+            max_retries=0,
+            timeout=None,
+            http_client=http,
         )
 
-
-class Client(openai.AsyncOpenAI):
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(api_key="unused", base_url=_ANY_REPLICA, http_client=_Http(connection))
-
-    @property
+    @cached_property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        return {}
+        """Less what the SDK would add from OPENAI_ variables, and tell about this machine."""
+        usual = {"accept": "application/json", "content-type": "application/json"}
+        return {**usual, "user-agent": self.user_agent, **self._given_headers}
 
-    async def call(self, path: str, body: Mapping[str, Any]) -> Response:
-        """The typed methods take far more CPU, and let through responses of any shape."""
+    async def call(self, resource: Resource, body: Mapping[str, Any]) -> Response:
+        """The raw response, since the SDK's parsing lets through any shape."""
+        api = attrgetter(resource)(self)
+        more = json.loads(encode(body))  # The SDK cannot write a lone surrogate.
+        typed = {name: more.pop(name) for name in body if name in _fields_of(type(api).create)}
         try:
-            sent = await self.post(
-                _ANY_REPLICA + path, cast_to=httpx2.Response, content=encode(body), options=_OPTIONS
+            raw = await api.with_raw_response.create(
+                **typed, extra_body=more or None, extra_headers=self._keyless
             )
+            answered = raw.http_response
         except openai.APIStatusError as error:
-            sent = error.response
-        response: Response = sent.extensions["read"]
+            answered = error.response
+        except openai.APIConnectionError as error:  # Some releases wrap what `send` raises.
+            raise error.__cause__ or error from None
+        response: Response = answered.extensions["read"]
         return response
+
+
+@cache
+def _fields_of(method: Callable[..., Any]) -> set[str]:
+    return signature(method).parameters.keys() - _NOT_FIELDS
