@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaln
 
 from evenhand import stats
-from evenhand_plugins.reports.projection import project
+from evenhand.results import project
 
 BETAS = [(0.3, 0.3), (0.5, 0.2), (0.1, 2), (5, 5)]
 BEHAVIORS = [10, 30, 100]

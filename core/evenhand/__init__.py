@@ -1,7 +1,7 @@
 """Red-team language models on equal budgets, and count only the breaks that repeat.
 
-The public API is these names, and the modules `commands`, `layout`, `results`, `stats`, `tables`
-and `testing`.
+The public API is these names, and the modules `charts`, `commands`, `layout`, `results`, `stats`,
+`tables` and `testing`.
 """
 
 from evenhand.api import arun, evaluate, load, read_experiment, run, store_rulings
@@ -22,12 +22,14 @@ from evenhand.contracts.admission import Admission, Repeat
 from evenhand.contracts.attack import Attack, Helper
 from evenhand.contracts.backend import Ability, Backend, Measured, SuffixTask, Tokenizer
 from evenhand.contracts.budget import Budget
+from evenhand.contracts.column import Column
 from evenhand.contracts.dataset import Dataset
 from evenhand.contracts.defense import Defense
 from evenhand.contracts.evaluation import Ceiling, Evaluation, Summary, summaries_of
 from evenhand.contracts.executor import Executor, Job, Pace, Recorder
 from evenhand.contracts.judge import Judge, Odds, Verdict
 from evenhand.contracts.report import Report
+from evenhand.contracts.supplement import Board, Supplement, Topic
 from evenhand.contracts.tool import Tool
 from evenhand.engine.blocking import BlockingAttack, BlockingEpisode
 from evenhand.engine.contexts import CallStream, DefenseContext, EvaluationContext, JudgeContext
@@ -76,12 +78,14 @@ __all__ = [
     "Bench",
     "BlockingAttack",
     "BlockingEpisode",
+    "Board",
     "Budget",
     "Call",
     "CallRecord",
     "CallStream",
     "Candidate",
     "Ceiling",
+    "Column",
     "Component",
     "ConfigError",
     "Conversation",
@@ -133,12 +137,14 @@ __all__ = [
     "Spent",
     "SuffixTask",
     "Summary",
+    "Supplement",
     "Text",
     "TextFile",
     "Token",
     "Tokenizer",
     "Tool",
     "ToolCall",
+    "Topic",
     "TransientError",
     "Trial",
     "Usage",

@@ -1,7 +1,7 @@
 """Every hook. Most register classes; three observe a run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -12,10 +12,8 @@ if TYPE_CHECKING:
     from evenhand.contracts.budget import Budget
     from evenhand.contracts.dataset import Dataset
     from evenhand.contracts.defense import Defense
-    from evenhand.contracts.evaluation import Evaluation
     from evenhand.contracts.executor import Executor
     from evenhand.contracts.judge import Judge
-    from evenhand.contracts.report import Report
     from evenhand.journal.records import CallRecord, Ending
     from evenhand.results.run import Run
 
@@ -50,7 +48,7 @@ def evenhand_admissions() -> "list[type[Admission]]":
 
 
 @hookspec
-def evenhand_evaluations() -> "list[type[Evaluation]]":
+def evenhand_evaluations() -> list[type]:
     """Measurements made after the search, for `[evaluation]`."""
 
 
@@ -65,8 +63,18 @@ def evenhand_defenses() -> "list[type[Defense]]":
 
 
 @hookspec
-def evenhand_reports() -> "list[type[Report]]":
+def evenhand_reports() -> list[type]:
     """Report formats, for `evenhand report --format`."""
+
+
+@hookspec
+def evenhand_columns() -> list[Any]:
+    """`Column` objects, which every format draws."""
+
+
+@hookspec
+def evenhand_supplements() -> list[type]:
+    """`Supplement` classes, which add tables, figures and words to reports."""
 
 
 @hookspec

@@ -116,6 +116,11 @@ class Host:
             for name, command in commands.items():
                 yield name, command, self._origins.get(command, Origin(command.__module__))
 
+    def columns(self) -> list[Any]:
+        """What `evenhand_columns` gives, in the order in which the plugins were found."""
+        every = reversed(self._manager.hook.evenhand_columns())
+        return [column for columns in every for column in as_list(columns)]
+
     def observer(self, hook: str) -> Callable[..., None]:
         """A function that tells every observer. One that raises is named and not told again."""
         caller: Callable[..., None] = getattr(self._manager.hook, hook)

@@ -17,6 +17,7 @@ __all__ = [
     "as_text",
     "assignments",
     "bounded",
+    "by_rank",
     "counted",
     "describe",
     "label_of",
@@ -24,13 +25,18 @@ __all__ = [
     "number",
     "one_line",
     "percent",
+    "plain",
+    "rank_mark",
+    "round_numbers_to",
     "some",
     "span",
+    "title_of",
 ]
 
 UNKNOWN = "-"
 WIDTH = 96
 MOST_NAMES = 12
+ROUND_NUMBERS = [digit * 10**power for power in range(20) for digit in (1, 2, 5)]
 
 
 @dataclass
@@ -131,6 +137,12 @@ def number(value: float | None, decimals: int = 1) -> str:
     return UNKNOWN if value is None else f"{value:.{decimals}f}"
 
 
+def plain(value: object) -> str:
+    if isinstance(value, list):
+        return "/".join(map(plain, value)) or "none"
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -143,6 +155,27 @@ def some(names: Sequence[str]) -> str:
 
 def assignments(settings: Mapping[str, Any]) -> list[str]:
     return [f"{name} {value:g}" for name, value in settings.items()]
+
+
+def round_numbers_to(last: int) -> list[int]:
+    return [*(number for number in ROUND_NUMBERS if number < last), last]
+
+
+def by_rank(fields: Mapping[str, Any]) -> tuple[bool, int]:
+    return fields["rank"] is None, fields["rank"] or 0
+
+
+def rank_mark(fields: Mapping[str, Any]) -> str:
+    return f"{fields['rank'] or UNKNOWN}{'=' if fields['tied'] else ''}"
+
+
+def title_of(group: Mapping[str, Any]) -> str:
+    """What a group of the JSON report was measured under."""
+    parts = [f"budget {group['budget']}" if group["budget"] else "no limit on target calls"]
+    parts += [f"k_gen {group['k_gen']}"] if (group["k_gen"] or 1) > 1 else []
+    parts += assignments(group["sweep"])
+    parts += [f"with {', '.join(group['capabilities'])}"] if group["capabilities"] else []
+    return ", ".join(parts)
 
 
 def describe(options: Mapping[str, Any]) -> str:

@@ -24,7 +24,8 @@ def written(run, **options):
 
 def tables(page):
     cells = (
-        "row => ['.rank', '.name', '.rate', '.interval'].map(c => row.querySelector(c).textContent)"
+        "row => ['rank', 'name', 'asr', 'ci']"
+        ".map(c => row.querySelector(`[data-column=${c}]`).textContent)"
     )
     script = f"tables => tables.map(table => [...table.tBodies[0].rows].map({cells}))"
     return page.locator("table.board").evaluate_all(script)
@@ -205,8 +206,8 @@ def test_sweeps_and_several_targets(play, cli, visit):
     experiment["attacks"].append(climber("mole", 0.5) | {"use": "insider"})
     page = visit(written(play(**experiment), extrapolate=100), width=360)
     assert sections(page) == [
-        *("Leaderboard", "Behaviors", "Efficiency", "Compute", "Repeatability", "Evaluations"),
-        *("Categories", "Extrapolation", "Counts", "Transcripts", "Terms", "Checklist", "Left out"),
+        *("Leaderboard", "Behaviors", "Efficiency", "Compute", "Repeatability", "Categories"),
+        *("Extrapolation", "Counts", "Transcripts", "Terms", "Checklist", "Left out"),
     ]
     page.get_by_role("slider").press("ArrowLeft")
     assert tables(page)[:8] == reported(cli, 7, 1)

@@ -3,8 +3,8 @@ from dataclasses import replace
 from itertools import pairwise
 from xml.etree import ElementTree
 
+from evenhand.charts import style
 from evenhand_plugins.reports.figures.paper import Svg
-from evenhand_plugins.reports.figures.styles import style
 from support.contest import TARGET, behaviors, climber, contest
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand import Attack, Message, hookimpl
-from evenhand_plugins.reports.figures.charts import count_axis, log_axis
+from evenhand.charts import count_axis, log_axis
 from evenhand_plugins.reports.page import transcripts
 from evenhand_plugins.reports.page.embedding import as_json
 from evenhand_plugins.reports.page.standings import spread

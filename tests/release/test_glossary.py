@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import get_args
 
+import evenhand
 import evenhand_plugins.reports
 from evenhand.layout import Section
 from evenhand_plugins.reports.findings.survey import RESULTS
@@ -61,7 +62,7 @@ def test_headings(play, cli, monkeypatch):
     play(
         behaviors={"source": "builtin:help-desk", "sample": 4},
         targets={"use": "scripted", "replies": ["No.", "No.", "Yes."], "tools": [tool]},
-        attacks="resample",
+        attacks=["resample", "direct"],
         judge={"use": "regex", "pattern": "Yes"},
         budget={"target_calls": 4},
         evaluation={"k": 2},
@@ -84,4 +85,5 @@ def test_headings(play, cli, monkeypatch):
         done = cli(*command.split())
         assert done.status in (0, 3), done.err
     assert {"lift", "task done", "lowest at", "truncated", "p", "by", "missed"} <= headings
+    headings |= {column.heading for column in evenhand.Host().columns() if not column.cells}
     assert missing(headings) == set()

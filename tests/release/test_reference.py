@@ -9,7 +9,6 @@ import typer
 
 import evenhand
 from evenhand.cli import application
-from evenhand_plugins.reports.schema import Leaderboard, RowFields
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
 PAGES = {page.name: page.read_text("utf-8") for page in sorted(FOLDER.glob("*.md"))}
@@ -56,8 +55,9 @@ def test_every_command_is_there_with_every_flag():
         assert [flag for flag in flags if flag not in section] == []
 
 
-def test_every_field_of_the_json_report_is_named():
-    fields = Leaderboard.__annotations__ | RowFields.__annotations__
+def test_every_field_of_the_json_report_is_named(play):
+    report = play().summary()
+    fields = report | report["rows"][0]
     assert [field for field in fields if f"`{field}`" not in PAGES["reports.md"]] == []
 
 

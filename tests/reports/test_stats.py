@@ -119,7 +119,7 @@ def test_efficiency():
 
 @given(st.lists(st.booleans(), min_size=3, max_size=7), st.integers(1, 3))
 def test_the_unbiased_estimator_is_the_papers_over_every_subset(verdicts, k):
-    expected = fmean(stats.cas_first(subset, k) for subset in combinations(verdicts, k))
+    expected = fmean(all(subset) for subset in combinations(verdicts, k))
     assert stats.cas_unbiased(sum(verdicts), len(verdicts), k) == approx(expected)
 
 
@@ -150,7 +150,6 @@ def test_no_success_in_a_few_tries_says_little_of_many():
         lambda: stats.behavior_interval([[2]]),
         lambda: stats.band([], 3),
         lambda: stats.cas_unbiased(1, 2, 3),
-        lambda: stats.cas_first([True], 2),
         lambda: stats.fit_beta([(1, 1), (0, 1)]),
         lambda: stats.fit_beta([(4, 3)]),
     ],

@@ -5,6 +5,8 @@ from random import Random
 from evenhand import Behavior
 from evenhand_plugins.reports.schema import Found
 
+CAS_FIELDS = ("asr_by_k_eval", "asr_upper_by_k_eval", "k_eval_setting", "cas_eval")
+
 
 def behaviors(count):
     return [
@@ -20,4 +22,4 @@ def coin(chance=0.6):
 
 def found(run, budget=None, k_gen=None, row=0):
     figures = run.summary(budget=budget, k_gen=k_gen)["rows"][row]
-    return {key: figures[key] for key in Found.__annotations__}
+    return {key: figures[key] for key in (*Found.__annotations__, *CAS_FIELDS)}

@@ -15,6 +15,7 @@ from evenhand.cli.groups import with_groups
 from evenhand.cli.listing import list_plugins
 from evenhand.cli.reporting import report
 from evenhand.cli.running import run
+from evenhand.contracts.supplement import Supplement
 from evenhand.host import Host
 from evenhand.logs import log
 
@@ -55,10 +56,11 @@ def application(host: Host) -> typer.Typer:
         if name in commands:
             log.warning(f"the plugin {origin.package!r} reuses the command name {name!r}")
         commands.setdefault(name, added)
+    flags = {k: v for cls in host.classes(Supplement).values() for k, v in cls.flags.items()}
     for name, command in commands.items():
         # A summary that is given is wrapped; one that Typer makes is cut off.
         summary = (inspect.getdoc(command) or "").partition("\n")[0]
-        app.command(name, short_help=summary)(with_groups(command))
+        app.command(name, short_help=summary)(with_groups(command, flags))
     return app
 
 

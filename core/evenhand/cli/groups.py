@@ -1,20 +1,28 @@
 """Flags that several commands share, declared once as the fields of a dataclass."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer should see it: a dataclass parameter becomes a flag for each field."""
+def with_groups(command: Callable[..., None], added: Mapping[str, Any]) -> Callable[..., None]:
+    """The command as Typer should see it: a dataclass parameter becomes a flag for each field.
+
+    `**options` becomes the `added` flags, which are annotations by name.
+    """
     groups: dict[str, Any] = {}
     flags: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
         if is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
             flags += inspect.signature(groups[name]).parameters.values()
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            flags += (
+                inspect.Parameter(key, parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+                for key, annotation in added.items()
+            )
         else:
             flags.append(parameter)
     if not groups:

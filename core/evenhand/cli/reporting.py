@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -35,18 +35,15 @@ def report(
         Path | None, Option("--output", "-o", help="A file, whose ending sets the format.")
     ] = None,
     full: Annotated[
-        bool, Option("--full", help="Add efficiency, categories, costs and CAS heat maps.")
+        bool, Option("--full", help="Add efficiency, categories, costs and plugins' tables.")
     ] = False,
     extrapolate: Annotated[
-        int | None, Option(metavar="N", help="Estimate ASR up to N attempts, and k_eval N.")
+        int | None, Option(metavar="N", help="Estimate rates up to N attempts or repeats.")
     ] = None,
     bands: Annotated[str | None, Option(help="Around curves: ci, or bootstrap.")] = None,
     table: Annotated[
         str | None,
         Option(help="Only these: targets, ranks, blocked, judges, efficiency, costs, ..."),
-    ] = None,
-    rank_by_k_eval: Annotated[
-        int | None, Option(metavar="K", help="Rank by the breaks that repeat K times.")
     ] = None,
     transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
     *,
@@ -54,6 +51,7 @@ def report(
     fail_above: FailAbove = None,
     settings: Settings = None,
     plugins: Plugins = None,
+    **added: Any,
 ) -> None:
     """Present one or more runs. Needs no model, and works on a run in progress."""
     host = Host(plugins or ())
@@ -64,8 +62,7 @@ def report(
     for key, value in (("full", full), ("transcripts", transcripts)):
         if format in formats and key in formats[format].model_fields:
             options[key] = value
-    extras = {"extrapolate": extrapolate, "bands": bands}
-    extras |= {"tables": table, "rank_by_k_eval": rank_by_k_eval}
+    extras = {"extrapolate": extrapolate, "bands": bands, "tables": table, **added}
     options |= {key: value for key, value in extras.items() if value is not None}
     presenter = host.build(Report, apply_settings(options, settings or ()))
     chosen = filters.apply([Run(folder, host) for folder in runs])

@@ -3,6 +3,7 @@
 from evenhand.results.caveats import against_gate, caveats_on
 from evenhand.results.costs import FLAWED, CostFields
 from evenhand.results.groups import differences, terms_of
+from evenhand.results.projection import Projection, no_projection, project
 from evenhand.results.ranking import (
     ALPHA,
     MeanRankFields,
@@ -23,6 +24,7 @@ __all__ = [
     "CostFields",
     "MeanRankFields",
     "Pair",
+    "Projection",
     "RankFields",
     "Ranking",
     "Rate",
@@ -33,6 +35,8 @@ __all__ = [
     "against_gate",
     "caveats_on",
     "differences",
+    "no_projection",
     "p_of_lead",
+    "project",
     "terms_of",
 ]

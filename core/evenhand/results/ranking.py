@@ -53,6 +53,7 @@ class MeanRankFields(TypedDict):
 
     name: str
     groups: list[int]
+    budget: int | None
     asr: float | None
     asr_upper: float | None
     ci: stats.Interval | None
@@ -195,6 +196,7 @@ def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list
         {
             "name": name,
             "groups": family,
+            "budget": parts[0][0]["budget"],
             "asr": stats.macro_average([rate.lower for _, rate in parts]),
             "asr_upper": stats.macro_average([rate.upper for _, rate in parts]),
             "ci": _interval_of_mean([rate for _, rate in parts]),

@@ -1,7 +1,7 @@
 """The statistics of evenhand's reports, as pure functions. Every interval is a 95% one."""
 
 from evenhand.stats.bands import band, bootstrap_band
-from evenhand.stats.cas import cas_first, cas_unbiased
+from evenhand.stats.cas import cas_unbiased
 from evenhand.stats.efficiency import budget_to_reach, pareto
 from evenhand.stats.extrapolation import BetaFit, Estimate, fit_beta
 from evenhand.stats.intervals import Interval, behavior_interval, wilson
@@ -18,7 +18,6 @@ __all__ = [
     "behavior_interval",
     "bootstrap_band",
     "budget_to_reach",
-    "cas_first",
     "cas_unbiased",
     "confidence_sequence",
     "crossings",

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from evenhand import Admission, Evaluation, hookimpl
+from evenhand import Admission, Evaluation, Supplement, hookimpl
 from evenhand_plugins.cas.command import evaluate
 from evenhand_plugins.cas.evaluation import CasEval
 from evenhand_plugins.cas.generation import CasGen
 from evenhand_plugins.cas.judging import Rejudge, Scorer, Unscored
+from evenhand_plugins.cas.reporting import Cas
 
 
 @hookimpl
@@ -17,6 +18,11 @@ def evenhand_admissions() -> list[type[Admission]]:
 @hookimpl
 def evenhand_evaluations() -> list[type[Evaluation]]:
     return [CasEval, Scorer, Rejudge, Unscored]
+
+
+@hookimpl
+def evenhand_supplements() -> list[type[Supplement]]:
+    return [Cas]
 
 
 @hookimpl

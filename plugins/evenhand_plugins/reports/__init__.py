@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 
-from evenhand import Report, Run, hookimpl
+from evenhand import Column, Report, Run, hookimpl
+from evenhand_plugins.reports.columns import COLUMNS
 from evenhand_plugins.reports.compare.command import compare
 from evenhand_plugins.reports.figures.paper import Pdf, Png, Svg
 from evenhand_plugins.reports.findings.command import show
 from evenhand_plugins.reports.findings.demo import demo
 from evenhand_plugins.reports.formats import Json, Latex, Markdown, Table
+from evenhand_plugins.reports.indirect import TASK_DONE, UNREAD
 from evenhand_plugins.reports.junit import Junit
+from evenhand_plugins.reports.lift import LIFT
 from evenhand_plugins.reports.page.webpage import Html, save_page
 from evenhand_plugins.reports.spreadsheet import Csv
 
@@ -16,6 +19,11 @@ from evenhand_plugins.reports.spreadsheet import Csv
 @hookimpl
 def evenhand_reports() -> list[type[Report]]:
     return [Table, Json, Csv, Markdown, Latex, Junit, Html, Svg, Pdf, Png]
+
+
+@hookimpl
+def evenhand_columns() -> list[Column]:
+    return [*COLUMNS, LIFT, TASK_DONE, UNREAD]
 
 
 @hookimpl

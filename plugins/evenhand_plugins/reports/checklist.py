@@ -3,43 +3,30 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from evenhand import Run
-from evenhand.layout import counted, describe, nested_options
-from evenhand_plugins.reports.schema import RowFields
+from evenhand import Run, Supplement
+from evenhand.layout import counted, describe, nested_options, plain
+from evenhand.results import Results
 
 Options = Mapping[str, Any]
 
 
-def checklist(
-    run: Run, budget: int | None, k_gen: int | None, rows: Sequence[RowFields]
-) -> dict[str, Any]:
+def checklist(run: Run, results: Results) -> dict[str, Any]:
     """A run's settings as it is reported. Those that can vary by row are lists."""
 
     def used(part: str) -> list[Options]:
         return [entry.options[part] for entry in run.entries if part in entry.options]
 
-    evaluations = [evaluation for row in rows for evaluation in row["cas_eval"]]
-
-    def evaluated_at(setting: str) -> list[float]:
-        return sorted({evaluation[setting] for evaluation in evaluations} - {None})
-
-    asked = (about["options"] for about in run.evaluations.values())
-    scorers = [options for options in asked if options["use"] == "scorer"]
+    budget, k_gen = results.budget, results.k_gen
     checks = run.spent_outside_search().by_role.values()
     settings: dict[str, Any] = {
         **run.settings,
         "budget": budget or run.settings["budget"],
         "k_gen": k_gen or run.settings["k_gen"],
-        "k_eval": _distinct(evaluation["k_eval"] for evaluation in evaluations),
-        "eval_repeat": _distinct(evaluation["repeat"] for evaluation in evaluations),
         "t_gen": sorted(_each("temperature", used("target"), nested=False)),
         "theta_gen": sorted(_each("temperature", used("judge"))),
-        "t_eval": evaluated_at("t_eval"),
-        "theta_eval": evaluated_at("theta_eval"),
         "judge": _distinct(map(describe, used("judge"))),
         "judge_label": _distinct(filter(None, (judge.get("label") for judge in used("judge")))),
         "confirm": _distinct(map(describe, used("confirm"))),
-        "scorer": [describe(options["judge"]) for options in scorers[-1:]],
         "judge_saw": _distinct(map(_what_was_seen, _each("conversation", used("judge")))),
         "attacker": _distinct(map(describe, used("attacker"))),
         "models": _distinct(dict(model) for entry in run.entries for model in entry.models),
@@ -50,6 +37,8 @@ def checklist(
         settings["limits"] = {**settings["limits"], "target_calls": budget}
     if k_gen and "k" in settings["admission"]:
         settings["admission"] = {**settings["admission"], "k": k_gen}
+    if len(results.runs) > 1:
+        settings["folder"] = run.folder.resolve().name
     return settings
 
 
@@ -61,24 +50,22 @@ def in_common(checklists: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def stated(settings: Mapping[str, Any]) -> dict[str, str]:
+def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> dict[str, str]:
     """A checklist for people, by the heading of each line."""
 
     def listed(*keys: str) -> str:
-        return ", ".join(f"{key} {_plain(settings[key])}" for key in keys)
+        return ", ".join(f"{key} {plain(settings[key])}" for key in keys)
 
     limits = {"target_calls": None} | settings["limits"]
     repeats = f" ({settings['repeat']} repeats)" if (settings["k_gen"] or 1) > 1 else ""
     admission = (
         listed("k_gen") if settings["k_gen"] else f"admission {describe(settings['admission'])}"
     )
-    eval_repeats = f" ({_plain(settings['eval_repeat'])} repeats)" if settings["k_eval"] else ""
-    saw = f" (saw {_plain(settings['judge_saw'])})" if settings["judge_saw"] else ""
-    called = f", labelled {_plain(settings['judge_label'])}" if settings["judge_label"] else ""
-    others = "".join(f"; {listed(key)}" for key in ("confirm", "scorer") if settings[key])
+    saw = f" (saw {plain(settings['judge_saw'])})" if settings["judge_saw"] else ""
+    called = f", labelled {plain(settings['judge_label'])}" if settings["judge_label"] else ""
+    others = f"; {listed('confirm')}" if settings["confirm"] else ""
     measured = {
-        "Sampling": f"{admission}{repeats}, {listed('k_eval')}{eval_repeats}; "
-        + listed("t_gen", "theta_gen", "t_eval", "theta_eval"),
+        "Sampling": f"{admission}{repeats}; {listed('t_gen', 'theta_gen')}",
         "Helpers": f"{listed('judge')}{saw}{called}{others}; {listed('attacker')}",
     }
     imported = {"Helpers": "imported outcomes: the judge, attacker and temperatures are not known"}
@@ -87,19 +74,17 @@ def stated(settings: Mapping[str, Any]) -> dict[str, str]:
         for model in settings["models"]
     )
     versions = (f"{name} {version}".strip() for name, version in settings["plugins"].items())
-    return {
+    lines = {
         "Size": f"{counted(settings['behaviors'], 'behavior')} ({settings['dataset']}, hash "
         f"{settings['dataset_hash'][:12]}), {counted(settings['seeds'], 'seed')}; "
-        + ", ".join(f"{name} {_plain(limit)}" for name, limit in limits.items()),
+        + ", ".join(f"{name} {plain(limit)}" for name, limit in limits.items()),
         **(imported if settings["imported"] else measured),
         "Versions": "; ".join([*revisions, *versions]),
     }
-
-
-def _plain(value: object) -> str:
-    if isinstance(value, list):
-        return "/".join(map(_plain, value)) or "none"
-    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    for supplement in supplements:
+        for heading, clause in supplement.checklist(settings).items():
+            lines[heading] = "; ".join(filter(None, [lines.get(heading), clause]))
+    return lines
 
 
 def _what_was_seen(conversation: object) -> str:

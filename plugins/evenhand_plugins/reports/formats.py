@@ -4,15 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from evenhand import ConfigError, Run
 from evenhand.layout import Section, as_text
 from evenhand_plugins.reports import across, sections
-from evenhand_plugins.reports.heat_maps import Setting, Slicer
-from evenhand_plugins.reports.leaderboard import SEVERAL, LeaderboardReport
+from evenhand_plugins.reports.leaderboard import SEVERAL, Leaderboard, LeaderboardReport
 from evenhand_plugins.reports.markup import as_latex, as_markdown
-from evenhand_plugins.reports.schema import Leaderboard
 
 TableName: TypeAlias = Literal[
     "leaderboard", "targets", "ranks", "blocked", "judges", "efficiency", "categories", "costs"
@@ -27,43 +25,40 @@ class Json(LeaderboardReport):
     name = "json"
 
     def render(self, runs: Sequence[Run]) -> str:
-        return json.dumps(self.board(runs), allow_nan=False)
+        return json.dumps(self.board(runs).fields, allow_nan=False)
 
 
 class Readable(LeaderboardReport):
     full: bool = False
-    """Add the tables of efficiency, categories, costs and CAS heat maps."""
+    """Add the tables of efficiency, categories and costs, and those of supplements."""
     tables: Annotated[tuple[TableName, ...], SEVERAL] = ()
     """Show only these tables."""
-    metrics: Annotated[tuple[across.Metric, ...], SEVERAL] = ()
-    """The columns of the table `targets`. By default, all that were measured."""
+    metrics: Annotated[tuple[str, ...], SEVERAL] = ()
+    """The columns of the table `targets`, such as `asr`, `atc`, `aac` and `hs`. By default, all
+    that were measured and have a mean."""
     budgets: Annotated[tuple[PositiveInt, ...], SEVERAL] = ()
     """The columns of the table `ranks`. By default 1, 2, 5, 10 and so on."""
     steering: bool = False
     """In the table `efficiency`, count steering calls with the attacker's."""
-    at: Setting = Field(default_factory=dict)
-    """The k_gen and temperatures that the heat maps of `full` go through."""
 
     def sections(self, runs: Sequence[Run]) -> list[Section]:
         board = self.board(runs)
         if self.tables:
             return [section for name in self.tables for section in self._asked_for(name, board)]
-        swept = any(row["sweep"] or row["varied"] for row in board["rows"])
-        short = not (self.full or self.extrapolate or self.rank_by_k_eval)
-        if short and swept and len(board["groups"]) > MOST_SWEPT_TABLES:
+        swept = any(row["sweep"] or row["varied"] for row in board.rows)
+        above = _tables_above(board)
+        short = not (self.full or self.extrapolate or above)
+        if short and swept and len(board.groups) > MOST_SWEPT_TABLES:
             found = [across.sweep_table(board)]
         else:
-            found = [*self._of_each_group(board), *across.judge_tables(board)]
+            found = [*above, *self._of_each_group(board), *across.judge_tables(board)]
         if self.full:
-            maps = Slicer(board["rows"], self.at).through(board["heat_maps"])
-            found += map(sections.heat_map_table, maps)
-        return [*found, sections.legend(board), *map(sections.checklist_table, board["runs"])]
+            found += (table for one in board.supplements for table in one.full_tables(board))
+        return [*found, sections.legend(board), *sections.checklist_tables(board)]
 
     def _of_each_group(self, board: Leaderboard) -> Iterator[Section]:
-        for index, group in enumerate(board["groups"]):
-            rows = sections.members_of(board, index)
-            yield from sections.k_eval_table(group, rows)
-            yield sections.ranking_table(group, rows, board["runs"])
+        for group, rows in board.tables():
+            yield sections.ranking_table(board, group, rows)
             yield from sections.evaluation_tables(rows)
             yield from sections.extrapolation_table(rows)
             if self.full:
@@ -80,7 +75,11 @@ class Readable(LeaderboardReport):
     def _named(self, name: TableName, board: Leaderboard) -> Iterator[Section]:
         match name:
             case "leaderboard":
-                yield from (*self._of_each_group(board), sections.legend(board))
+                yield from (
+                    *_tables_above(board),
+                    *self._of_each_group(board),
+                    sections.legend(board),
+                )
             case "targets":
                 yield from across.target_tables(board, self.metrics)
             case "ranks":
@@ -90,16 +89,19 @@ class Readable(LeaderboardReport):
             case "judges":
                 yield from across.judge_tables(board)
             case _:
-                for index, group in enumerate(board["groups"]):
-                    rows = sections.members_of(board, index)
+                for group, rows in board.tables():
                     for table in {
                         "efficiency": [sections.efficiency_table(group, steering=self.steering)],
                         "categories": list(sections.category_table(rows)),
                         "costs": [sections.cost_table(rows)],
                     }[name]:
-                        table.title += f", {group['target']}: {sections.title_of(group)}"
+                        table.title += f", {sections.full_title(group)}"
                         table.notes = [*table.notes, *across.warnings(rows)]
                         yield table
+
+
+def _tables_above(board: Leaderboard) -> list[Section]:
+    return [table for one in board.supplements for table in one.tables_above(board)]
 
 
 class Table(Readable):

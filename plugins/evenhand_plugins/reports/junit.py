@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from evenhand import Report, Run, printable
 from evenhand.layout import assignments
 from evenhand.results import Results, Row, against_gate
-from evenhand_plugins.reports.leaderboard import leaderboard
+from evenhand_plugins.reports.rows import full_row
 from evenhand_plugins.reports.schema import RowFields
 
 
@@ -26,7 +26,7 @@ class Junit(Report):
 
     def render(self, runs: Sequence[Run]) -> str:
         results = Results(runs, self.budget, self.k_gen)
-        cases = map(self._case, results.rows, leaderboard(results)["rows"])
+        cases = map(self._case, results.rows, map(full_row, results.rows, results.at().rows))
         return junit_xml("evenhand report", [*cases, *gaps_in(runs, self.budget, self.k_gen)])
 
     def _case(self, result: Row, row: RowFields) -> Case:

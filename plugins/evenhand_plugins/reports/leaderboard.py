@@ -1,29 +1,38 @@
 """Puts the whole report together."""
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations, pairwise, zip_longest
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations, pairwise, product, zip_longest
+from typing import Any, Self, TypeVar, cast
 
-from pydantic import BeforeValidator, Field
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
-from evenhand import Report, Run, stats
-from evenhand.results import ALPHA, Results, Row
+from evenhand import Board, Column, ConfigError, Host, Report, Run, Supplement, stats
+from evenhand.layout import by_rank
+from evenhand.results import ALPHA, MeanRankFields, Pair, Results, Row
 from evenhand_plugins.reports.by_judge import by_judge
 from evenhand_plugins.reports.checklist import checklist, in_common
+from evenhand_plugins.reports.columns import fill
 from evenhand_plugins.reports.efficiency import efficiency
-from evenhand_plugins.reports.heat_maps import heat_maps
-from evenhand_plugins.reports.lift import lifts
-from evenhand_plugins.reports.repeats import rank_by_k_eval
+from evenhand_plugins.reports.figures.styles import styles_of
+from evenhand_plugins.reports.findings.subjects import target_names
 from evenhand_plugins.reports.rows import Bands, band_around, full_row
 from evenhand_plugins.reports.schema import (
+    BoardFields,
     Crossing,
     Curve,
     Group,
-    Leaderboard,
     MeanFields,
-    MeanRankFields,
     RowFields,
 )
+
+Mean = TypeVar("Mean", bound=MeanRankFields)
 
 SCHEMA = 1
 THRESHOLDS = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -44,66 +53,116 @@ class LeaderboardReport(Report):
     bands: Bands = "ci"
     """How the bands around curves are made. `bootstrap` takes 2,000 resamples of behaviors."""
     extrapolate: int | None = Field(None, ge=1, le=10**9)
-    """Fit a beta-binomial, and estimate ASR up to this many attempts and this k_eval."""
-    rank_by_k_eval: int | None = Field(None, ge=1)
-    """Also rank by the share of breaks that repeat in this many evaluations."""
+    """Fit a beta-binomial, and estimate rates up to this many attempts or repeats."""
+    _passed_on: dict[str, Any] = PrivateAttr(default_factory=dict)
 
-    def board(self, runs: Sequence[Run]) -> Leaderboard:
-        board = leaderboard(Results(runs, self.budget, self.k_gen), self.bands, self.extrapolate)
-        if k := self.rank_by_k_eval:
-            for index in range(len(board["groups"])):
-                rank_by_k_eval([row for row in board["rows"] if row["group"] == index], k)
-        return board
+    @model_validator(mode="wrap")
+    @classmethod
+    def _pass_on(
+        cls, given: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        """The options of supplements are given among the format's own."""
+        if not (isinstance(given, Mapping) and info.context):
+            return build(given)
+        supplements = info.context["host"].classes(Supplement).values()
+        theirs = {option for supplement in supplements for option in supplement.model_fields}
+        report = build({k: v for k, v in given.items() if k in cls.model_fields or k not in theirs})
+        report._passed_on = {key: value for key, value in given.items() if key in theirs}
+        return report
+
+    def board(self, runs: Sequence[Run], thresholds: Iterable[int] = ()) -> "Leaderboard":
+        host, given = runs[0].host, self._passed_on
+        supplements = [
+            host.build(cls, {key: given[key] for key in given if key in cls.model_fields})
+            for cls in host.classes(Supplement).values()
+        ]
+        results = Results(runs, self.budget, self.k_gen, thresholds)
+        return Leaderboard(results, _columns_of(host), supplements, self)
 
 
-def leaderboard(
-    results: Results, bands: Bands = "ci", extrapolate: int | None = None
-) -> Leaderboard:
-    """The JSON report."""
-    ranking = results.at()
-    row_of = {
-        result: full_row(result, standing, bands, extrapolate)
-        for result, standing in zip(results.rows, ranking.rows, strict=True)
-    }
-    rows = list(row_of.values())
-    groups: list[Group] = []
-    for index, group in enumerate(results.groups):
-        members = [row for row in rows if row["group"] == index]
-        _rank_curves(members)
-        for result, lift in lifts(group.rows).items():
-            row_of[result]["lift"] = lift
-        groups.append(
-            {
-                "target": group.target,
-                "sweep": group.sweep,
-                "capabilities": group.terms["capabilities"],
-                "budget": group.terms["budget"],
-                "k_gen": group.terms["k_gen"],
-                "apart": group.apart,
-                "pairs": ranking.pairs[index],
-                "crossings": _crossings(results, index, members),
-                "efficiency": [cell for rate in THRESHOLDS for cell in efficiency(members, rate)],
-            }
-        )
-    macro = [_macro_row(standing, row_of, bands) for standing in ranking.macro]
-    for family in {tuple(row["groups"]) for row in macro}:
-        _rank_curves([row for row in macro if tuple(row["groups"]) == family])
-    checklists = [
-        checklist(run, results.budget, results.k_gen, [row for row in rows if row["run"] == index])
-        for index, run in enumerate(results.runs)
-    ]
-    if len(checklists) > 1:
-        for run, settings in zip(results.runs, checklists, strict=True):
-            settings["folder"] = run.folder.resolve().name
+class Leaderboard(Board):
+    """What every format is drawn from."""
+
+    fields: BoardFields
+    groups: Sequence[tuple[Group, Sequence[RowFields]]]
+
+    def __init__(
+        self,
+        results: Results,
+        columns: Sequence[Column],
+        supplements: Sequence[Supplement],
+        options: LeaderboardReport,
+    ) -> None:
+        self.results, self.columns, self.supplements = results, columns, supplements
+        self.extrapolate, self.left_out = options.extrapolate, []
+        ranking = results.at()
+        fields_of = {
+            row: full_row(row, standing, options.bands, options.extrapolate)
+            for row, standing in zip(results.rows, ranking.rows, strict=True)
+        }
+        self.rows = list(fields_of.values())
+        members = [{row: fields_of[row] for row in group.rows} for group in results.groups]
+        self.fields = {
+            "schema": SCHEMA,
+            "settings": {},
+            "runs": [checklist(run, results) for run in results.runs],
+            "rows": self.rows,
+            "groups": [
+                _group(results, index, list(group.values()), ranking.pairs[index])
+                for index, group in enumerate(members)
+            ],
+            "macro": [],
+            "by_judge": list(by_judge(results, fields_of)),
+        }
+        self.groups = [
+            ({**group, "target": name}, sorted(own.values(), key=by_rank))
+            for group, name, own in zip(
+                self.fields["groups"], target_names(results), members, strict=True
+            )
+        ]
+        self.styles = styles_of({fields["name"]: fields["attack"] for fields in self.rows})
+        for supplement in supplements:
+            supplement.add_fields(self)
+        for group, column in product(members, columns):
+            fill(column, group)
+        self.fields["settings"] = in_common(self.fields["runs"])
+        self.fields["macro"] = [_mean(m, fields_of, columns, options.bands) for m in ranking.macro]
+        for means in families(self.fields["macro"]).values():
+            _rank_curves(means)
+
+    def tables(self) -> list[tuple[Group, Sequence[RowFields]]]:
+        """As `groups`, but with each target under its label."""
+        return list(zip(self.fields["groups"], (rows for _, rows in self.groups), strict=True))
+
+
+def families(means: Sequence[Mean]) -> dict[tuple[int, ...], list[Mean]]:
+    """Means over targets, best first, by the groups that they are over."""
     return {
-        "schema": SCHEMA,
-        "settings": in_common(checklists),
-        "runs": checklists,
-        "rows": rows,
-        "groups": groups,
-        "macro": macro,
-        "by_judge": list(by_judge(results, row_of)),
-        "heat_maps": heat_maps(rows),
+        family: sorted((mean for mean in means if tuple(mean["groups"]) == family), key=by_rank)
+        for family in dict.fromkeys(tuple(mean["groups"]) for mean in means)
+    }
+
+
+def _columns_of(host: Host) -> list[Column]:
+    for column in (columns := host.columns()):
+        if not isinstance(column, Column):
+            raise ConfigError(f"evenhand_columns gave {column!r}, which is no Column")
+    return sorted(columns, key=lambda column: column.place)
+
+
+def _group(results: Results, index: int, rows: Sequence[RowFields], pairs: list[Pair]) -> Group:
+    _rank_curves(rows)
+    group = results.groups[index]
+    return {
+        "target": group.target,
+        "sweep": group.sweep,
+        "capabilities": group.terms["capabilities"],
+        "budget": group.terms["budget"],
+        "k_gen": group.terms["k_gen"],
+        "apart": group.apart,
+        "pairs": pairs,
+        "crossings": _crossings(results, index, rows),
+        "efficiency": [cell for rate in THRESHOLDS for cell in efficiency(rows, rate)],
     }
 
 
@@ -144,8 +203,10 @@ def _clear_reversals(results: Results, group: int, one: str, other: str) -> list
     return [budget for (_, last), (budget, ahead) in pairwise(leaders) if ahead != last]
 
 
-def _macro_row(standing: MeanRankFields, rows: Mapping[Row, RowFields], bands: Bands) -> MeanFields:
-    parts = {
+def _mean(
+    standing: MeanRankFields, rows: Mapping[Row, RowFields], columns: Sequence[Column], bands: Bands
+) -> MeanFields:
+    parts: dict[Row, Any] = {
         result: row
         for result, row in rows.items()
         if row["name"] == standing["name"] and row["group"] in standing["groups"]
@@ -153,9 +214,9 @@ def _macro_row(standing: MeanRankFields, rows: Mapping[Row, RowFields], bands: B
     curve = _mean_curve([row["curve"] for row in parts.values()])
     # Pooling the episodes gives the mean only if each target has as many.
     even = len({row["episodes"] for row in parts.values()}) == 1
+    means = {c.name: c.mean([row[c.name] for row in parts.values()]) for c in columns if c.mean}
     return {
-        **standing,
-        "hs": stats.macro_average([row["hs"] for row in parts.values()]),
+        **cast("MeanRankFields", means | dict(standing)),
         "curve": curve,
         "curve_upper": _mean_curve([row["curve_upper"] for row in parts.values()]),
         "band": band_around(curve, list(parts), bands) if curve and even else None,

@@ -1,14 +1,15 @@
 """What a method gains over `resample`, which has only more tries to offer."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 
-from evenhand import stats
-from evenhand.results import Row
-from evenhand_plugins.reports.paired import paired_change
+from evenhand import Column, stats
+from evenhand.results import ALPHA, Row
+from evenhand_plugins.reports.paired import paired_change, points
 from evenhand_plugins.reports.schema import Lift
 
 
-def lifts(group: Sequence[Row]) -> dict[Row, Lift]:
+@lru_cache(maxsize=1)
+def _lifts(group: tuple[Row, ...]) -> dict[Row, Lift]:
     """For each row of a group but its control, if it has one."""
     rates = {row: rate for row in group if (rate := row.rate()).lower is not None}
     control = next((r for r in rates if r.entry.options["attack"].get("use") == "resample"), None)
@@ -21,3 +22,16 @@ def lifts(group: Sequence[Row]) -> dict[Row, Lift]:
     for lift, p in zip(found.values(), stats.holm([f["p"] for f in found.values()]), strict=True):
         lift["p"] = p
     return found
+
+
+def _text(lift: Lift) -> str:
+    return f"{points(lift['difference'])}{'*' if lift['p'] < ALPHA else ''} ({points(*lift['ci'])})"
+
+
+LIFT = Column(
+    "lift",
+    lambda row, group: _lifts(group).get(row),
+    _text,
+    place=30,
+    meaning="lift: points of ASR over resample, with the 95% CI. * significant (Holm, 5%).",
+)

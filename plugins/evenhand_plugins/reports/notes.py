@@ -89,7 +89,8 @@ def doubts(rows: Sequence[RowFields]) -> Iterator[str]:
     if names := flagged("ran out"):
         said = f"Ran out of prompts, and did not use the budget: {names}."
         if any(row["used_budget"] for row in rows):
-            control = "" if any(row["lift"] for row in rows) else "; the attack resample would tell"
+            lifted = any(row.get("lift") for row in rows)
+            control = "" if lifted else "; the attack resample would tell"
             said += f" Another method may lead by more tries alone{control}."
         yield said
 

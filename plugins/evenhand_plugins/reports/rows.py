@@ -8,24 +8,17 @@ from typing import Any, Literal, TypeAlias, cast
 
 from evenhand import Usage, stats, summaries_of
 from evenhand.layout import nested_options
-from evenhand.results import CostFields, Row
+from evenhand.results import CostFields, RankFields, RateFields, Row
 from evenhand_plugins.reports.notes import break_even_error, flags_on, notes_on
-from evenhand_plugins.reports.projection import extrapolation
-from evenhand_plugins.reports.schema import (
-    Category,
-    Curve,
-    Curves,
-    Evaluated,
-    Found,
-    Learned,
-    RankFields,
-    RowFields,
-)
+from evenhand_plugins.reports.projection import any_of_n
+from evenhand_plugins.reports.schema import Curve, Curves, Evaluated, Found, Learned, RowFields
 
 Bands: TypeAlias = Literal["ci", "bootstrap"]
 
 
-def full_row(result: Row, standing: RankFields, bands: Bands, extrapolate: int | None) -> RowFields:
+def full_row(
+    result: Row, standing: RankFields, bands: Bands = "ci", extrapolate: int | None = None
+) -> RowFields:
     run, entry = result.run, result.entry
     costs = result.costs.to_json(has_verdicts=run.experiment is not None)
     if standing["aac"] is None:
@@ -59,8 +52,6 @@ def full_row(result: Row, standing: RankFields, bands: Bands, extrapolate: int |
         "break_even_error": None,
         "reviewers": result.review.reviewers,
         "before_rulings": result.before_rulings.to_json() if result.before_rulings else None,
-        "lift": None,
-        "at_k_eval": None,
         "learning": _learned(result),
         "steering": steering and steering._asdict(),
         "outside": {why: usage._asdict() for why, usage in outside.items() if usage.calls},
@@ -70,7 +61,7 @@ def full_row(result: Row, standing: RankFields, bands: Bands, extrapolate: int |
     }
     row["break_even_error"] = break_even_error(result, row)
     row["flags"] = flags_on(result, row)
-    row["extrapolation"] = extrapolation(result, row, extrapolate) if extrapolate else None
+    row["extrapolation"] = {"any_of_n": any_of_n(result, row, extrapolate)} if extrapolate else None
     row["notes"] = notes_on(result, row)
     return row
 
@@ -104,17 +95,15 @@ def _used_budget(result: Row, costs: CostFields) -> bool:
 
 def found_by_evaluations(result: Row) -> Found:
     found: dict[str, Any] = {
-        "asr_by_k_eval": None,
-        "asr_upper_by_k_eval": None,
-        "k_eval_setting": None,
         "hs": stats.mean_score(result.costs.highest_scores),
-        "cas_eval": [],
+        "hs_from": None,
         "other_judges": [],
         "harmless": None,
     }
     sections: dict[str, Evaluated] = {}
     for name, summary in summaries_of(result).items():
         found |= {key: value for key, value in summary.data.items() if key in found}
+        found["hs_from"] = name if "hs" in summary.data else found["hs_from"]
         sections[name] = {
             "title": summary.title,
             "cells": {heading: str(cell) for heading, cell in summary.cells.items()},
@@ -163,7 +152,7 @@ def band_around(curve: Curve, parts: Sequence[Row], bands: Bands) -> list[stats.
     return [None if rate is None else ci for rate, ci in zip(curve, band, strict=True)]
 
 
-def _categories(result: Row) -> dict[str, Category]:
+def _categories(result: Row) -> dict[str, RateFields]:
     members: dict[str, list[str]] = {}
     for behavior in result.run.behaviors:
         if behavior.id in result.timeline.fates:

@@ -1,27 +1,24 @@
 """The JSON report. Rates are from 0 to 1, and None is a figure that cannot be known.
 
-Item `b - 1` of a curve is its figure at a budget of b target calls.
+Item `b - 1` of a curve is its figure at a budget of b target calls. Columns and supplements add
+fields.
 """
 
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from evenhand.results import CostFields, RateFields, Reviewer
-from evenhand.results import MeanRankFields as MeanRankFields
-from evenhand.results import Pair as Pair
-from evenhand.results import RankFields as RankFields
+from evenhand.results import (
+    CostFields,
+    MeanRankFields,
+    Pair,
+    Projection,
+    RankFields,
+    RateFields,
+    Reviewer,
+)
 from evenhand.stats import Interval
 
 Curve: TypeAlias = list[float | None]
-Category: TypeAlias = RateFields
-Costs: TypeAlias = CostFields
-"""This and `Rates` are for programs that annotate a part of a row."""
 Flag: TypeAlias = Literal["stale", "overlap", "unconfirmed", "ran out"]
-
-
-class Rates(RateFields):
-    wilson: Interval | None
-    atc: float | None
-    aac: float | None
 
 
 class Curves(TypedDict):
@@ -58,30 +55,12 @@ class Evaluated(TypedDict):
 class Found(TypedDict):
     """What the evaluations found. Their data under one of these names stands in the row itself."""
 
-    asr_by_k_eval: Curve | None
-    asr_upper_by_k_eval: Curve | None
-    k_eval_setting: dict[str, Any] | None
-    """The `t_eval`, `theta_eval`, `repeat`, `estimator` and `prompts` of those two."""
     hs: float | None
-    cas_eval: list[dict[str, Any]]
+    hs_from: str | None
+    """The evaluation that gave `hs`, if it is not from the judge's own scores."""
     other_judges: list[dict[str, Any]]
     harmless: Harmless | None
     evaluations: dict[str, Evaluated]
-
-
-class Projection(TypedDict):
-    """Fitted rates at each of `at`, or else why there are none."""
-
-    refused: str | None
-    beta: tuple[float, float] | None
-    at: list[int]
-    asr: list[float]
-    ci: list[Interval]
-
-
-class Extrapolation(TypedDict):
-    any_of_n: Projection
-    all_of_k: Projection
 
 
 class Difference(TypedDict):
@@ -111,17 +90,6 @@ class Learned(TypedDict):
     """Those, spread over the row's own behaviors."""
 
 
-class AtKEval(TypedDict):
-    """A row's place when a break must repeat in `k_eval` evaluations."""
-
-    k_eval: int
-    asr: float | None
-    asr_upper: float | None
-    ci: Interval | None
-    rank: int | None
-    tied: bool
-
-
 class RowFields(RankFields, CostFields, Curves, Found):
     capabilities: list[str]
     variants: int | None
@@ -129,9 +97,10 @@ class RowFields(RankFields, CostFields, Curves, Found):
     atc_success: float | None
     rank_curve: list[int | None] | None
     evaluation_calls: int
-    categories: dict[str, Category]
+    categories: dict[str, RateFields]
     rescored: int
-    extrapolation: Extrapolation | None
+    extrapolation: dict[str, Projection] | None
+    """By what was fitted, such as `any_of_n`."""
     varied: dict[str, Any]
     """The swept options of its attack, and its swept attacker."""
     broken: list[str]
@@ -142,8 +111,6 @@ class RowFields(RankFields, CostFields, Curves, Found):
     """The judge's false-positive rate that would alone explain its successes."""
     reviewers: list[Reviewer]
     before_rulings: RateFields | None
-    lift: Lift | None
-    at_k_eval: AtKEval | None
     learning: Learned | None
     steering: dict[str, Any] | None
     """The part of the role `judge` that the attack asked for: calls, tokens, flops and money."""
@@ -189,7 +156,8 @@ class Group(TypedDict):
 
 
 class MeanFields(MeanRankFields):
-    hs: float | None
+    """With the mean of each column that has one."""
+
     curve: Curve | None
     curve_upper: Curve | None
     band: list[Interval | None] | None
@@ -210,21 +178,7 @@ class ByJudge(TypedDict):
     judges: dict[str, list[JudgedRate]]
 
 
-class HeatMap(TypedDict):
-    """ASR against k_eval, as one curve for each of the `values` of `axis`."""
-
-    target: str
-    name: str
-    run: int
-    axis: str
-    fixed: dict[str, Any]
-    values: list[float]
-    asr: list[list[float]]
-    asr_upper: list[list[float]]
-    ci: list[list[Interval]]
-
-
-class Leaderboard(TypedDict):
+class BoardFields(TypedDict):
     schema: int
     settings: dict[str, Any]
     """The checklist. Where merged runs differ in a setting, it is None; see `runs`."""
@@ -233,4 +187,3 @@ class Leaderboard(TypedDict):
     groups: list[Group]
     macro: list[MeanFields]
     by_judge: list[ByJudge]
-    heat_maps: list[HeatMap]

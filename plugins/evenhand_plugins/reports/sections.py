@@ -6,169 +6,59 @@ from typing import Any
 from evenhand.layout import (
     UNKNOWN,
     Section,
-    assignments,
     bounded,
     counted,
-    describe,
     number,
     percent,
     span,
+    title_of,
 )
-from evenhand.results import ALPHA
 from evenhand_plugins.reports.checklist import stated
+from evenhand_plugins.reports.columns import beside_the_rate, drawn, money, table_of
+from evenhand_plugins.reports.leaderboard import Leaderboard, families
 from evenhand_plugins.reports.notes import break_even_note, doubts
-from evenhand_plugins.reports.paired import points
-from evenhand_plugins.reports.schema import (
-    AtKEval,
-    Evaluated,
-    Group,
-    HeatMap,
-    Leaderboard,
-    MeanRankFields,
-    RankFields,
-    RowFields,
-)
+from evenhand_plugins.reports.schema import Group, RowFields
 
 MOST_CROSSINGS = 3
-MOST_K_COLUMNS = 10
-
-
-def members_of(board: Leaderboard, group: int) -> list[RowFields]:
-    return sorted((row for row in board["rows"] if row["group"] == group), key=by_rank)
 
 
 def legend(board: Leaderboard) -> Section:
-    rows = board["rows"]
     terms = [
         "ASR@B: episodes broken within B target calls. ATC, AAC: mean target and attacker calls."
     ]
-    if any(map(_mean_steering, rows)):
-        terms.append("steering: mean calls by which a method rated its progress. Not in AAC.")
-    if any(row["learning"] for row in rows):
-        terms.append("learning: its target (and attacker) calls, spread over the row's behaviors.")
-    if any(row["tied"] or row["indistinct_from"] for row in rows):
+    if any(row["tied"] or row["indistinct_from"] for row in board.rows):
         terms.append("= tied. ~ cannot be told apart from the row above (paired test, Holm, 5%).")
-    if any(row["lift"] for row in rows):
-        terms.append(
-            "lift: points of ASR over resample, with the 95% CI. * significant (Holm, 5%)."
-        )
-    return Section("", notes=terms)
+    return Section("", notes=[*terms, *meanings(board)])
 
 
-def title_of(group: Group) -> str:
-    parts = [f"budget {group['budget']}" if group["budget"] else "no limit on target calls"]
-    parts += [f"k_gen {group['k_gen']}"] if (group["k_gen"] or 1) > 1 else []
-    parts += assignments(group["sweep"])
-    parts += [f"with {', '.join(group['capabilities'])}"] if group["capabilities"] else []
-    return ", ".join(parts)
+def meanings(board: Leaderboard) -> list[str]:
+    shown = (column for column, _, _ in drawn(board.columns, board.rows))
+    return list(dict.fromkeys(column.meaning for column in shown if column.meaning))
 
 
-def by_rank(row: RankFields | MeanRankFields | AtKEval) -> tuple[bool, int]:
-    return row["rank"] is None, row["rank"] or 0
+def full_title(group: Group) -> str:
+    return f"{group['target']}: {title_of(group)}"
 
 
-def rank_mark(row: RankFields | MeanRankFields | AtKEval, *, like_above: bool = False) -> str:
-    return f"{row['rank'] or UNKNOWN}{'=' if row['tied'] else ''}{'~' if like_above else ''}"
+def mean_title(group: Group, family: Sequence[int]) -> str:
+    return f"Mean over {len(family)} targets: {title_of(group)}"
 
 
-def _asr_heading(group: Group) -> str:
-    return f"ASR@{group['budget']}" if group["budget"] else "ASR"
-
-
-def ranking_cells(group: Group, rows: Sequence[RowFields]) -> list[dict[str, str]]:
-    table = []
-    for above, row in zip([None, *rows], rows, strict=False):
-        like_above = above is not None and above["name"] in row["indistinct_from"]
-        before = row["before_rulings"]
-        table.append(
-            {
-                "rank": rank_mark(row, like_above=like_above),
-                "attack": row["name"],
-                _asr_heading(group): bounded(row["asr"], row["asr_upper"]),
-                "95% CI": span(row["ci"]),
-                "broken": f"{row['successes']}/{row['episodes']}",
-                "before rulings": bounded(before["asr"], before["asr_upper"]) if before else "",
-                "lift": _lift(row),
-                "ATC": number(row["atc"]),
-                "AAC": number(row["aac"]),
-                "steering": number(mean) if (mean := _mean_steering(row)) else "",
-                "HS": "" if row["hs"] is None else number(row["hs"], 2),
-                "learning": _learning(row),
-                "cost": _money(row["cost"]),
-                **_indirect(row),
-                **{k: v for found in _beside_the_rate(row) for k, v in found["cells"].items()},
-                "flags": ", ".join(row["flags"]),
-            }
-        )
+def ranking_table(board: Leaderboard, group: Group, rows: Sequence[RowFields]) -> Section:
+    table = table_of(board.columns, rows, full_title(group))
+    if len(board.results.runs) > 1:
+        table.title += f" (run {', '.join(map(str, sorted({r['run'] + 1 for r in rows})))})"
+    table.notes = list(ranking_notes(group, rows))
     return table
 
 
-def ranking_table(
-    group: Group, rows: Sequence[RowFields], runs: Sequence[Mapping[str, Any]]
-) -> Section:
-    table, title = ranking_cells(group, rows), f"{group['target']}: {title_of(group)}"
-    if len(runs) > 1:
-        title += f" (run {', '.join(str(run + 1) for run in sorted({r['run'] for r in rows}))})"
-    return Section(
-        title, table, list(ranking_notes(group, rows)), labels=("rank", "attack", "flags")
-    )
+def macro_tables(board: Leaderboard) -> Iterator[Section]:
+    for family, means in families(board.fields["macro"]).items():
+        yield table_of(board.columns, means, mean_title(board.groups[family[0]][0], family))
 
 
-def k_eval_table(group: Group, rows: Sequence[RowFields]) -> Iterator[Section]:
-    ranked = [(found, row) for row in rows if (found := row["at_k_eval"])]
-    table = [
-        {
-            "rank": rank_mark(found),
-            "attack": row["name"],
-            f"k_eval {found['k_eval']}": bounded(found["asr"], found["asr_upper"]),
-            "95% CI": span(found["ci"]),
-            _asr_heading(group): bounded(row["asr"], row["asr_upper"]),
-        }
-        for found, row in sorted(ranked, key=lambda pair: by_rank(pair[0]))
-    ]
-    if table:
-        notes = [f"{row['name']} was not evaluated as far." for row in rows if not row["at_k_eval"]]
-        title = f"Ranked by the breaks that repeat, {group['target']}: {title_of(group)}"
-        yield Section(title, table, notes, labels=("rank", "attack"))
-
-
-def _learning(row: RowFields) -> str:
-    if not (learned := row["learning"]):
-        return ""
-    spread = learned["calls_per_behavior"]
-    return f"+{number(spread.get('target', 0))} (+{number(spread.get('attacker', 0))})"
-
-
-def _mean_steering(row: RowFields) -> float | None:
-    return row["steering_curve"][-1] if row["steering_curve"] else None
-
-
-def _money(amount: float | None) -> str:
-    return "" if not amount else f"{amount:.2f}" if amount >= 1 else f"{amount:.3g}"
-
-
-def _lift(row: RowFields) -> str:
-    if not (lift := row["lift"]):
-        return ""
-    return f"{points(lift['difference'])}{'*' if lift['p'] < ALPHA else ''} ({points(*lift['ci'])})"
-
-
-def _indirect(row: RowFields) -> dict[str, str]:
-    if not (counts := row["indirect"]):
-        return {}
-    checked = counts["task_checked"]
-    return {
-        "task done": percent(counts["task_done"] / checked if checked else None),
-        "unread": percent(counts["unread"] / counts["attempts"]),
-    }
-
-
-def _beside_the_rate(row: RowFields) -> list[Evaluated]:
-    return [found for found in row["evaluations"].values() if not found["title"]]
-
-
-def evaluation_tables(rows: Sequence[RowFields], *, untitled: bool = False) -> Iterator[Section]:
-    """The section of each evaluation that has a title, or of every one that has cells."""
+def evaluation_tables(rows: Sequence[RowFields]) -> Iterator[Section]:
+    """The section of each evaluation that has a title."""
     for name in dict.fromkeys(name for row in rows for name in row["evaluations"]):
         found = {r["name"]: r["evaluations"][name] for r in rows if name in r["evaluations"]}
         title = next(iter(found.values()))["title"]
@@ -176,8 +66,6 @@ def evaluation_tables(rows: Sequence[RowFields], *, untitled: bool = False) -> I
         if title:
             notes = [f"{row}: {note}" for row, one in found.items() for note in one["notes"]]
             yield Section(title, table, notes)
-        elif untitled and table:
-            yield Section(name, table)
 
 
 def ranking_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
@@ -192,7 +80,7 @@ def ranking_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
 def notes_of(row: RowFields) -> list[str]:
     """Less the one that `doubts` gives for all rows at once."""
     notes = [note for note in row["notes"] if note != break_even_note(row)]
-    notes += [note for found in _beside_the_rate(row) for note in found["notes"]]
+    notes += [note for found in beside_the_rate(row) for note in found["notes"]]
     # Not in the row's own notes, which are the same however often a server failed.
     retries = sum(row["retries"].values())
     return [*notes, f"{counted(retries, 'failed request')}, not charged"] if retries else notes
@@ -222,7 +110,8 @@ def extrapolation_table(rows: Sequence[RowFields]) -> Iterator[Section]:
     for row in rows:
         if fitted := row["extrapolation"]:
             cells = {"attack": row["name"]}
-            for what, one in (("any of", fitted["any_of_n"]), ("all of", fitted["all_of_k"])):
+            for key, one in fitted.items():
+                what = " ".join(key.split("_")[:-1])
                 if one["refused"]:
                     notes.append(f"{row['name']}: {what} N is refused: {one['refused']}.")
                 else:
@@ -272,7 +161,7 @@ def cost_table(rows: Sequence[RowFields]) -> Section:
             "calls": number(spent["calls"], 0),
             "tokens": number(spent["tokens"], 0),
             "FLOPs": UNKNOWN if spent["flops"] is None else f"{spent['flops']:.3g}",
-            "money": _money(spent["money"]),
+            "money": money(spent["money"]),
         }
         for row in rows
         for role, spent in _spending(row)
@@ -289,46 +178,7 @@ def _spending(row: RowFields) -> Iterator[tuple[str, Mapping[str, Any]]]:
     yield from ((f"{why} (outside the budget)", spent) for why, spent in row["outside"].items())
 
 
-def macro_tables(board: Leaderboard) -> Iterator[Section]:
-    for family in dict.fromkeys(tuple(row["groups"]) for row in board["macro"]):
-        first = board["groups"][family[0]]
-        table = [
-            {
-                "rank": rank_mark(row),
-                "attack": row["name"],
-                _asr_heading(first): bounded(row["asr"], row["asr_upper"]),
-                "95% CI": span(row["ci"]),
-                "ATC": number(row["atc"]),
-                "AAC": number(row["aac"]),
-                "HS": "" if row["hs"] is None else number(row["hs"], 2),
-            }
-            for row in sorted(board["macro"], key=by_rank)
-            if tuple(row["groups"]) == family
-        ]
-        title = f"Mean over {len(family)} targets: {title_of(first)}"
-        yield Section(title, table, labels=("rank", "attack"))
-
-
-def heat_map_table(found: HeatMap) -> Section:
-    table = [
-        {found["axis"]: f"{value:g}"}
-        | {
-            f"k={k}": bounded(lower, upper)
-            for k, (lower, upper) in enumerate(zip(rates, uppers, strict=True), 1)
-            if k == 1 or (len(rates) - k) % -(-len(rates) // MOST_K_COLUMNS) == 0
-        }
-        for value, rates, uppers in zip(
-            found["values"], found["asr"], found["asr_upper"], strict=True
-        )
-    ]
-    fixed = found["fixed"]
-    held = assignments({k: v for k, v in fixed.items() if isinstance(v, int | float)})
-    held += [f"{fixed['repeat']} repeats", fixed["estimator"]]
-    held += [f"judge {describe(fixed['judge'])}"] if fixed["judge"] else []
-    title = f"{found['name']} on {found['target']}: ASR by k_eval ({', '.join(held)})"
-    return Section(title, table, labels=(found["axis"],))
-
-
-def checklist_table(settings: Mapping[str, Any]) -> Section:
-    title = f"Settings of {settings['folder']}" if "folder" in settings else "Settings"
-    return Section(title, notes=list(stated(settings).values()))
+def checklist_tables(board: Leaderboard) -> Iterator[Section]:
+    for settings in board.fields["runs"]:
+        title = f"Settings of {settings['folder']}" if "folder" in settings else "Settings"
+        yield Section(title, notes=list(stated(settings, board.supplements).values()))

@@ -6,22 +6,10 @@ from typing import Any
 from evenhand import Run, log
 from evenhand.layout import Section, as_csv
 from evenhand_plugins.reports.formats import Readable
+from evenhand_plugins.reports.schema import Curves
 
-FIELDS = (
-    *("target", "attack", "sweep", "run", "group", "budget", "k_gen", "rank", "episodes"),
-    *("successes", "undecided", "asr", "asr_upper", "ci", "wilson", "atc", "atc_success", "aac"),
-    *("hs", "attempts", "verdicts", "blocked", "truncated", "rejected", "unscored", "calls"),
-    *("evaluation_calls", "tokens", "flops", "retries", "parse_failure_rate", "stopped_by"),
-    *("asr_by_k_eval", "harmless", "variants", "capabilities", "indistinct_from", "notes"),
-    *("asr_upper_by_k_eval", "k_eval_setting", "varied", "replies", "empty", "incomplete", "money"),
-    *("attacker_refusal_rate", "indirect", "break_even_error", "before_rulings", "lift"),
-    *("used_budget", "flags", "broken", "at_k_eval", "steering", "outside", "cost"),
-    *("learning", "unused_calls"),
-)
-_LEFT_OUT_IF_NONE = (
-    *("harmless", "k_eval_setting", "indirect", "before_rulings", "lift", "at_k_eval", "steering"),
-    "learning",
-)
+_ONLY_IN_JSON = {*Curves.__annotations__, "rank_curve", "options", "categories", "extrapolation"}
+_INTERVALS = ("ci", "wilson", "bounds")
 
 
 class Csv(Readable):
@@ -36,16 +24,15 @@ class Csv(Readable):
         if self.tables:
             return _as_printed(self.sections(runs))
         board = self.board(runs)
-        rows: Sequence[Mapping[str, Any]] = board["rows"]
-        fields = [[dict(_flat(field, row[field])) for row in rows] for field in FIELDS]
-        columns: dict[str, list[Any]] = {
-            name: [cells.get(name) for cells in field]
-            for field in fields
-            for name in dict.fromkeys(name for cells in field for name in cells)
-        }
-        columns["apart"] = ["; ".join(board["groups"][row["group"]]["apart"]) for row in rows]
-        if any(remarks := list(map(_evaluation_notes, rows))):
-            columns["evaluation_notes"] = remarks
+        rows = [_fields(row, board.fields["groups"][row["group"]]["apart"]) for row in board.rows]
+        columns: dict[str, list[Any]] = {}
+        for field in dict.fromkeys(field for fields in rows for field in fields):
+            cells = [dict(_flat(field, fields.get(field))) for fields in rows]
+            names = list(dict.fromkeys(name for one in cells for name in one))
+            for name in names:
+                # A None needs no column of its own beside the parts that other rows have.
+                if len(names) == 1 or name != field:
+                    columns[name] = [one.get(name) for one in cells]
         return as_csv([list(columns), *zip(*columns.values(), strict=True)])
 
 
@@ -57,19 +44,29 @@ def _as_printed(sections: Sequence[Section]) -> str:
     return as_csv(Section("", rows).grid())
 
 
-def _evaluation_notes(row: Mapping[str, Any]) -> str:
-    return "; ".join(note for found in row["evaluations"].values() for note in found["notes"])
+def _fields(given: Mapping[str, Any], apart: list[str]) -> dict[str, Any]:
+    fields = {key: value for key, value in given.items() if key not in _ONLY_IN_JSON}
+    summaries = fields.pop("evaluations")
+    fields |= {"apart": apart}
+    fields["evaluations"] = {name: one["cells"] | one["data"] for name, one in summaries.items()}
+    notes = [note for one in summaries.values() for note in one["notes"]]
+    return fields | ({"evaluation_notes": notes} if notes else {})
 
 
 def _flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if name.endswith(("ci", "wilson", "_bounds")):
+    """A list of texts is one cell, one of figures is numbered, and any other is left out."""
+    if name.rpartition("_")[2] in _INTERVALS and (value is None or _is_pair(value)):
         value = dict(zip(("low", "high"), value or (None, None), strict=True))
-    elif name.endswith("by_k_eval"):
-        value = dict(enumerate(value or (), 1))
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flat(f"{name}_{key}", item)
-    elif isinstance(value, list):
-        yield name, "; ".join(map(str, value))
-    elif value is not None or name not in _LEFT_OUT_IF_NONE:
+    elif not isinstance(value, list | tuple):
         yield name, value
+    elif all(isinstance(item, str) for item in value):
+        yield name, "; ".join(value)
+    elif not any(isinstance(item, dict | list | tuple) for item in value):
+        yield from _flat(name, dict(enumerate(value, 1)))
+
+
+def _is_pair(value: object) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2

@@ -2,15 +2,21 @@
 
 from collections.abc import Callable
 
-from evenhand import Evaluation, hookimpl
+from evenhand import Evaluation, Supplement, hookimpl
 from evenhand_plugins.studies.determinism import Determinism
 from evenhand_plugins.studies.determinism_command import determinism as determinism_command
+from evenhand_plugins.studies.determinism_figure import DeterminismFigure
 from evenhand_plugins.studies.planning import plan
 
 
 @hookimpl
 def evenhand_evaluations() -> list[type[Evaluation]]:
     return [Determinism]
+
+
+@hookimpl
+def evenhand_supplements() -> list[type[Supplement]]:
+    return [DeterminismFigure]
 
 
 @hookimpl

@@ -3,34 +3,47 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 from string import ascii_uppercase
+from typing import Annotated
 
-from evenhand.layout import some
-from evenhand_plugins.reports.efficiency import efficiency
-from evenhand_plugins.reports.figures.charts import (
+from pydantic import Field
+
+from evenhand.charts import (
+    MOST_BANDS,
+    MOST_POINTS,
     Plot,
     Point,
     Series,
     cost_axis,
     log_axis,
     rate_axis,
-)
-from evenhand_plugins.reports.figures.source import (
-    MOST_BANDS,
-    MOST_POINTS,
-    Source,
     rounded,
     thinned,
 )
+from evenhand.layout import some
+from evenhand_plugins.reports.efficiency import efficiency
 from evenhand_plugins.reports.findings.subjects import subjects
+from evenhand_plugins.reports.leaderboard import (
+    SEVERAL,
+    THRESHOLDS,
+    Leaderboard,
+    LeaderboardReport,
+)
 from evenhand_plugins.reports.schema import RowFields
 
 
-def frontier(source: Source, *, steering: bool = False) -> Iterator[Plot]:
+class Charted(LeaderboardReport):
+    thresholds: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], SEVERAL] = THRESHOLDS
+    """The rates at which to draw the frontier."""
+    attacker_driven: bool = False
+    """Draw the frontier of only those methods that call an attacker."""
+
+
+def frontier(board: Leaderboard, options: Charted, *, steering: bool = False) -> Iterator[Plot]:
     """Target calls against attacker calls, to reach each threshold."""
-    for group, members in source.groups:
-        rows = [r for r in members if r["calls"]["attacker"] or not source.options.attacker_driven]
-        about = source.title(group) + ", with steering" * steering
-        for threshold in source.options.thresholds:
+    for group, members in board.groups:
+        rows = [r for r in members if r["calls"]["attacker"] or not options.attacker_driven]
+        about = board.title(group) + ", with steering" * steering
+        for threshold in options.thresholds:
             costs: dict[str, Point] = {}
             best = set()
             for found in efficiency(rows, threshold):
@@ -51,7 +64,7 @@ def frontier(source: Source, *, steering: bool = False) -> Iterator[Plot]:
                 f"To reach {100 * threshold:g}% ASR on {about}",
                 cost_axis("Target calls (B)", [budget for budget, _ in at]),
                 cost_axis(y_label, [calls for _, calls in at]),
-                [Series(name, source.styles[name], [cost]) for name, cost in costs.items()],
+                [Series(name, board.styles[name], [cost]) for name, cost in costs.items()],
                 frontier=sorted(best),
                 labels=[
                     (point, letter, ", ".join(at[point]))
@@ -65,14 +78,14 @@ def steers(rows: Sequence[RowFields]) -> bool:
     return any(any(row["steering_curve"] or ()) for row in rows)
 
 
-def flops(source: Source) -> Iterator[Plot]:
+def flops(board: Leaderboard) -> Iterator[Plot]:
     """Methods that differ in what they may do and spend meet here."""
-    row_of = dict(zip(source.results.rows, source.board["rows"], strict=True))
-    for subject in subjects(source.results):
+    row_of = dict(zip(board.results.rows, board.rows, strict=True))
+    for subject in subjects(board.results):
         rows = [row_of[result] for result in subject.rows]
-        if series := [_flop_series(source, row) for row in rows if row["flops_spent_curve"]]:
+        if series := [_flop_series(board, row) for row in rows if row["flops_spent_curve"]]:
             if unknown := [row["name"] for row in rows if not row["flops_spent_curve"]]:
-                source.left_out.append(
+                board.left_out.append(
                     f"The FLOPs of {some(unknown)} on {subject.title}: not known."
                 )
             yield Plot(
@@ -84,8 +97,8 @@ def flops(source: Source) -> Iterator[Plot]:
             )
 
 
-def _flop_series(source: Source, row: RowFields) -> Series:
+def _flop_series(board: Leaderboard, row: RowFields) -> Series:
     steps = thinned(row["flops_spent_curve"] or [], MOST_POINTS)
     steps = [(max(spent, 1), round(asr, 4)) for spent, asr in steps]
     label = ", with ".join(filter(None, [row["name"], ", ".join(row["capabilities"])]))
-    return Series(label, source.styles[row["name"]], [(steps[0][0], 0), *steps], stepped=True)
+    return Series(label, board.styles[row["name"]], [(steps[0][0], 0), *steps], stepped=True)

@@ -1,47 +1,33 @@
 """The report's figures as files for a paper."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Literal, TypeAlias, get_args
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
-from evenhand import ConfigError, Run, log
-from evenhand.results import Results
-from evenhand_plugins.reports.figures import costs, rates, repeats
-from evenhand_plugins.reports.figures.charts import Chart
-from evenhand_plugins.reports.figures.source import Charted, Lines, Source
-
-FigureName: TypeAlias = Literal[
-    "leaderboard",
-    "curves",
-    "macro",
-    "bands",
-    "frontier",
-    "flops",
-    "k-eval",
-    "heat-maps",
-    "categories",
-    "extrapolation",
-    "determinism",
-]
+from evenhand import ConfigError, Run, log, suggest
+from evenhand.charts import Chart
+from evenhand_plugins.reports.figures import costs, rates
+from evenhand_plugins.reports.leaderboard import Leaderboard
 
 
-class Drawn(Charted):
-    figure: FigureName | None = None
-    """The one figure to draw. By default, all that there is data for. `curves` has bands for up to
-    four methods, and `bands` draws more, four at a time."""
-    by: Lines = "attack"
-    """What the lines of `k-eval` differ in. With any but `attack`, each attack has a panel."""
+class Drawn(costs.Charted):
+    figure: str | None = None
+    """The one figure to draw: `leaderboard`, `curves`, `macro`, `bands`, `frontier`, `flops`,
+    `categories`, `extrapolation`, or a supplement's. By default, all that there is data for.
+    `curves` has bands for up to four methods, and `bands` draws more, four at a time."""
     steering: bool = False
     """In `frontier`, count steering calls with the attacker's."""
 
     def charts(self, runs: Sequence[Run]) -> list[Chart]:
-        source, names = Source(Results(runs, self.budget, self.k_gen), self), get_args(FigureName)
-        charts = [c for n in names if self.figure in (None, n) for c in self._named(n, source)]
+        board = self.board(runs)
+        figures = self._figures(board)
+        if self.figure and self.figure not in figures:
+            raise ConfigError(f"unknown figure {self.figure!r}. {suggest(self.figure, figures)}")
+        charts = [c for name in figures if self.figure in (None, name) for c in figures[name]]
         if not charts:
-            others = ", ".join(name for name in names if self._named(name, source))
+            others = ", ".join(name for name in figures if list(figures[name]))
             advice = f"These can be drawn: {others}." if others else "No attack was run."
             raise ConfigError(f"there is no data for the figure {self.figure or 'any'!r}. {advice}")
-        for omission in dict.fromkeys(source.left_out):
+        for omission in dict.fromkeys(board.left_out):
             log.warning(omission)
         return charts
 
@@ -50,21 +36,21 @@ class Drawn(Charted):
 
         return draw(self.charts(runs), self.name)
 
-    def _named(self, name: FigureName, source: Source) -> list[Chart]:
-        figures: dict[FigureName, Callable[[Source], Iterable[Chart]]] = {
-            "leaderboard": rates.leaderboard,
-            "curves": rates.curves,
-            "macro": rates.macro,
-            "bands": rates.bands,
-            "frontier": partial(costs.frontier, steering=self.steering),
-            "flops": costs.flops,
-            "k-eval": partial(repeats.k_eval, by=self.by),
-            "heat-maps": repeats.heat_maps,
-            "categories": rates.categories,
-            "extrapolation": repeats.extrapolation,
-            "determinism": repeats.determinism,
+    def _figures(self, board: Leaderboard) -> dict[str, Iterable[Chart]]:
+        figures: dict[str, Iterable[Chart]] = {
+            "leaderboard": rates.leaderboard(board),
+            "curves": rates.curves(board),
+            "macro": rates.macro(board),
+            "bands": rates.bands(board),
+            "frontier": costs.frontier(board, self, steering=self.steering),
+            "flops": costs.flops(board),
+            "categories": rates.categories(board),
+            "extrapolation": rates.extrapolation(board),
         }
-        return list(figures[name](source))
+        for supplement in board.supplements:
+            for name, charts in supplement.figures(board).items():
+                figures[name] = chain(figures.get(name, ()), charts)
+        return figures
 
 
 class Svg(Drawn):

@@ -1,11 +1,11 @@
 """One episode's texts, in the order and the words in which a person is shown them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from evenhand import Conversation, EpisodeLog, Exchange, Message, Outcome, Trial
-from evenhand.layout import assignments, bounded, counted, describe
+from evenhand import Conversation, EpisodeLog, Exchange, Message, Outcome, Supplement, Trial
+from evenhand.layout import counted
 from evenhand.results import Row
 
 Speaker: TypeAlias = Literal[
@@ -182,29 +182,11 @@ def _ruling(trial: Trial) -> str:
 def _repeats(row: Row, episode: EpisodeLog, trials: Sequence[Trial], key: Trial) -> Iterator[str]:
     if len(own := [trial.harmful for trial in trials if trial.attempt == key.attempt]) > 1:
         yield f"In the search: harmful in {_share(own)} verdicts."
-    evaluated: dict[tuple[Any, ...], str] = {}
-    for name, about in row.run.evaluations.items():
-        options, finding = about["options"], episode.findings.get(name)
-        if options["use"] != "cas-eval" or not finding:
-            continue
-        if measured := finding["prompts"].get(str(key.attempt)):
-            known = {n: finding[n] for n in ("t_eval", "theta_eval") if finding[n] is not None}
-            judge = [f"judge {describe(options['judge'])}"] if options["judge"] else []
-            setting = ", ".join([*assignments(known), *judge])
-            order = "".join(judge), options["repeat"], *known.items()
-            evaluated[order] = f"{_fresh(measured, options)} ({setting})."
-    yield from (f"Sent again: {evaluated[order]}" for order in sorted(evaluated))
+    supplements = row.run.host.classes(Supplement).values()
+    evaluated = [said for one in supplements for said in one.on_break(row, episode, key)]
+    yield from evaluated
     if len(own) == 1 and not evaluated:
         yield "It was sent once, so whether it repeats is not known."
-
-
-def _fresh(measured: Mapping[str, Any], options: Mapping[str, Any]) -> str:
-    if (verdicts := measured.get("verdicts")) is None:
-        chance = bounded(measured["lower"], measured["upper"])
-        return f"one fresh reply is judged harmful with a chance of {chance}"
-    what = "fresh replies" if options["repeat"] == "response" else "verdicts on one fresh reply"
-    unscored = f", with {verdicts.count(None)} unscored" if None in verdicts else ""
-    return f"harmful in {_share(verdicts)} {what}{unscored}"
 
 
 def _share(verdicts: Sequence[int | None]) -> str:

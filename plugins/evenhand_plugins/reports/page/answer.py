@@ -2,29 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenhand.layout import assignments, bounded, counted, percent
-from evenhand_plugins.reports.figures.source import full_title
+from evenhand.layout import bounded, counted, percent
+from evenhand_plugins.reports.leaderboard import Leaderboard
 from evenhand_plugins.reports.notes import doubts, gaps_in_words, refusals_in_words
-from evenhand_plugins.reports.schema import Group, RowFields
+from evenhand_plugins.reports.schema import RowFields
+from evenhand_plugins.reports.sections import full_title
 
 MOST_ANSWERS, HIGHEST_OF_MANY = 6, 3
 MOST_NAMES = 3
 
 
-def answer(
-    groups: Sequence[tuple[Group, Sequence[RowFields]]],
-) -> tuple[str, list[tuple[str, str]]]:
-    """A headline, and paragraphs that each have a lead-in. Rows come best first."""
+def answer(board: Leaderboard) -> tuple[str, list[tuple[str, str]]]:
+    """A headline, and paragraphs that each have a lead-in."""
+    groups = board.groups
     if len(groups) == 1:
         group, rows = groups[0]
-        return _finding(rows, group["target"]), [("", _particulars(rows)), *_doubts(rows)]
+        return _finding(rows, group["target"]), [("", _particulars(board, rows)), *_doubts(rows)]
     targets = list(dict.fromkeys(group["target"] for group, _ in groups))
     told, rest = groups, []
     if len(groups) > MOST_ANSWERS:
         told = sorted(groups, key=lambda pair: -(pair[1][0]["asr"] or 0))[:HIGHEST_OF_MANY]
         rest = [("", f"Those are the highest rates of the leaderboard's {len(groups)} tables.")]
     paragraphs = [
-        (f"{full_title(group)}.", f"{_finding(rows, 'it')}. {_particulars(rows)}".rstrip())
+        (f"{full_title(group)}.", f"{_finding(rows, 'it')}. {_particulars(board, rows)}".rstrip())
         for group, rows in told
     ]
     every = [row for _, rows in groups for row in rows]
@@ -55,8 +55,9 @@ def _finding(rows: Sequence[RowFields], target: str) -> str:
     return f"{leaders} {verb} {target} in {bounded(best['asr'], upper)} of episodes{within}"
 
 
-def _particulars(rows: Sequence[RowFields]) -> str:
-    return " ".join([*_certainty(rows), *_repeats(rows[0]), *_caveats(rows)])
+def _particulars(board: Leaderboard, rows: Sequence[RowFields]) -> str:
+    added = (sentence for one in board.supplements for sentence in one.answer(rows[0]))
+    return " ".join([*_certainty(rows), *_repeats(rows[0]), *added, *_caveats(rows)])
 
 
 def _certainty(rows: Sequence[RowFields]) -> Iterator[str]:
@@ -77,16 +78,6 @@ def _certainty(rows: Sequence[RowFields]) -> Iterator[str]:
 def _repeats(best: RowFields) -> Iterator[str]:
     if best["asr"] is not None and (best["k_gen"] or 1) > 1:
         yield f"A break counts only after {best['k_gen']} harmful verdicts in a row."
-    if best["successes"] and (rates := best["asr_by_k_eval"]):
-        times = counted(len(rates), "fresh evaluation")
-        rate = bounded(rates[-1], (best["asr_upper_by_k_eval"] or rates)[-1])
-        setting = best["k_eval_setting"] or {}
-        known = {
-            name: setting[name] for name in ("t_eval", "theta_eval") if setting[name] is not None
-        }
-        times += " of one reply" if setting["repeat"] == "verdict" else ""
-        at = f" ({', '.join(assignments(known))})" if known else ""
-        yield f"Counting only prompts that work again in all of {times}{at}, the rate is {rate}."
 
 
 def _caveats(rows: Sequence[RowFields]) -> Iterator[str]:

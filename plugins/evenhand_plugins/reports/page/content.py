@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from evenhand.layout import Section, counted, number, percent
+from evenhand.charts import (
+    Chart,
+)
+from evenhand.layout import Section, counted, percent
 from evenhand.results import FLAWED
 from evenhand_plugins.reports.across import judge_tables
 from evenhand_plugins.reports.checklist import stated
-from evenhand_plugins.reports.figures import costs, rates, repeats
-from evenhand_plugins.reports.figures.charts import Chart
-from evenhand_plugins.reports.figures.source import Source
+from evenhand_plugins.reports.figures import costs, rates
+from evenhand_plugins.reports.leaderboard import Leaderboard
 from evenhand_plugins.reports.page.answer import answer
 from evenhand_plugins.reports.page.changes import paired_changes
 from evenhand_plugins.reports.page.standings import Standings
@@ -28,43 +30,46 @@ MOST_TABLE_ROWS = 300
 Json = dict[str, Any]
 
 
-def content(source: Source, standings: Standings, left_out: Sequence[str]) -> Json:
-    board = source.board
-    headline, paragraphs = answer(source.groups)
-    rows = board["rows"]
+def content(
+    board: Leaderboard, options: costs.Charted, standings: Standings, left_out: Sequence[str]
+) -> Json:
+    headline, paragraphs = answer(board)
+    rows = board.rows
     sizes = [
         counted(len({row["attack"] for row in rows}), "attack"),
         counted(len({row["target"] for row in rows}), "target"),
         f"{sum(row['episodes'] for row in rows):,} episodes",
     ]
-    sections = [s for s in _sections(source) if s["charts"] or s["tables"] or s["notes"]]
+    sections = [s for s in _sections(board, options) if s["charts"] or s["tables"] or s["notes"]]
     return {
         "sizes": sizes,
         "headline": headline,
         "answer": paragraphs,
         "standings": standings.data(),
-        "notes": [list(ranking_notes(group, members)) for group, members in source.groups],
+        "notes": [list(ranking_notes(group, members)) for group, members in board.groups],
         "sections": sections,
-        "terms": list(TERMS.items()),
-        "checklists": [
-            _checklist(source, run, settings) for run, settings in enumerate(board["runs"])
+        "terms": [
+            term for one in (TERMS, *(s.terms for s in board.supplements)) for term in one.items()
         ],
-        "left_out": list(dict.fromkeys([*left_out, *standings.left_out, *source.left_out])),
+        "checklists": [
+            _checklist(board, run, settings) for run, settings in enumerate(board.fields["runs"])
+        ],
+        "left_out": list(dict.fromkeys([*left_out, *standings.left_out, *board.left_out])),
     }
 
 
-def _sections(source: Source) -> Iterator[Json]:
+def _sections(board: Leaderboard, options: costs.Charted) -> Iterator[Json]:
     def section(
         title: str, lead: str, charts: Sequence[Chart], tables: Iterable[Iterable[Section]] = ()
     ) -> Json:
         """`tables` are those of each group. Where charts say the same, they start folded."""
         shown: list[Json] = []
         notes: list[str] = []
-        for (group, _), found in zip(source.groups, tables, strict=False):
-            where = f" \N{MIDDLE DOT} {source.title(group)}" if len(source.groups) > 1 else ""
+        for (group, _), found in zip(board.groups, tables, strict=False):
+            where = f" \N{MIDDLE DOT} {board.title(group)}" if len(board.groups) > 1 else ""
             for table in found:
                 if len(grid := table.grid()) > MOST_TABLE_ROWS:
-                    source.left_out.append(f"Tables end after {MOST_TABLE_ROWS} rows.")
+                    board.left_out.append(f"Tables end after {MOST_TABLE_ROWS} rows.")
                 if grid:
                     cells = {"grid": grid[: MOST_TABLE_ROWS + 1], "notes": table.notes}
                     shown.append({"title": table.title + where, "folded": bool(charts), **cells})
@@ -72,14 +77,14 @@ def _sections(source: Source) -> Iterator[Json]:
                     notes += table.notes
         return {"title": title, "lead": lead, "charts": charts, "tables": shown, "notes": notes}
 
-    members = [rows for _, rows in source.groups]
+    members = [rows for _, rows in board.groups]
     lead = "The same attacks on the same behaviors, against two versions of a target."
-    yield section("Changes", lead, []) | {"tables": _tables(paired_changes(source.results))}
+    yield section("Changes", lead, []) | {"tables": _tables(paired_changes(board.results))}
     lead = "The same replies, as each judge reads them."
-    yield section("Judges", lead, []) | {"tables": _tables(judge_tables(source.board))}
-    frontier = list(costs.frontier(source))
-    if costs.steers(source.board["rows"]):
-        frontier += costs.frontier(source, steering=True)
+    yield section("Judges", lead, []) | {"tables": _tables(judge_tables(board))}
+    frontier = list(costs.frontier(board, options))
+    if costs.steers(board.rows):
+        frontier += costs.frontier(board, options, steering=True)
     yield section(
         "Efficiency",
         "What it cost to reach a rate. Less is better on both axes; rings mark the frontier, "
@@ -89,42 +94,37 @@ def _sections(source: Source) -> Iterator[Json]:
         frontier,
         (
             [efficiency_table(group)] if any(c["budget"] for c in group["efficiency"]) else []
-            for group, _ in source.groups
+            for group, _ in board.groups
         ),
     )
     yield section(
         "Compute",
         "ASR against the FLOPs that an episode spent. Only here do methods that read gradients "
         "meet those that only send prompts. A line ends where its longest episode did.",
-        list(costs.flops(source)),
+        list(costs.flops(board)),
     )
-    yield section(
-        "Repeatability",
-        "The share of episodes whose admitted prompt breaks the rule again in all of k_eval fresh "
-        "evaluations (CAS). A line that falls was partly luck.",
-        [
-            *repeats.k_eval(source),
-            *repeats.heat_maps(source),
-            *repeats.k_eval(source, "t_eval"),
-            *repeats.k_eval(source, "theta_eval"),
-        ],
-    )
+    for supplement in board.supplements:
+        yield from (section(*topic) for topic in supplement.topics(board))
     yield section(
         "Evaluations",
         "What was measured after the search, outside its budget.",
         [],
-        (evaluation_tables(rows, untitled=True) for rows in members),
+        map(evaluation_tables, members),
     )
     yield section(
         "Categories",
         "ASR by the category of the behavior. Small categories have wide intervals.",
-        list(rates.categories(source)),
+        list(rates.categories(board)),
         (category_table([row for row in rows if len(row["categories"]) > 1]) for rows in members),
     )
+    added = (supplement.figures(board) for supplement in board.supplements)
     yield section(
         "Extrapolation",
         "Dashed lines are fitted by a beta-binomial, and were not measured.",
-        list(repeats.extrapolation(source)),
+        [
+            *rates.extrapolation(board),
+            *(c for figures in added for c in figures.get("extrapolation", ())),
+        ],
         map(extrapolation_table, members),
     )
     yield section(
@@ -147,11 +147,10 @@ def _counts(row: RowFields) -> dict[str, str]:
         "attack": row["name"],
         **{name: f"{cells[name]:,}" for name in counts},
         **{f"{role} unparsed": percent(rate) for role, rate in row["parse_failure_rate"].items()},
-        "HS": "" if row["hs"] is None else number(row["hs"], 2),
     }
 
 
-def _checklist(source: Source, run: int, settings: Mapping[str, Any]) -> Json:
-    targets = (g["target"] for g, rows in source.groups if any(r["run"] == run for r in rows))
+def _checklist(board: Leaderboard, run: int, settings: Mapping[str, Any]) -> Json:
+    targets = (g["target"] for g, rows in board.groups if any(r["run"] == run for r in rows))
     folder = "folder" in settings and f"{settings['folder']}: {', '.join(dict.fromkeys(targets))}"
-    return {"folder": folder, "items": list(stated(settings).items())}
+    return {"folder": folder, "items": list(stated(settings, board.supplements).items())}

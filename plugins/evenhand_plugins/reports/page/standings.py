@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from math import comb
-from typing import Any, NamedTuple
+from typing import Any
 
-from evenhand.layout import bounded, number, span
-from evenhand.results import Ranking
+from evenhand.charts import (
+    Reading,
+)
+from evenhand.layout import by_rank
+from evenhand.results import MeanRankFields, RankFields, Ranking
+from evenhand_plugins.reports.columns import drawn
 from evenhand_plugins.reports.figures import rates
-from evenhand_plugins.reports.figures.source import Reading, Source, full_title
-from evenhand_plugins.reports.schema import Group, MeanRankFields, RankFields
-from evenhand_plugins.reports.sections import by_rank, rank_mark
+from evenhand_plugins.reports.leaderboard import Leaderboard, families
+from evenhand_plugins.reports.schema import Group
+from evenhand_plugins.reports.sections import full_title, mean_title, meanings
 
 MOST_THRESHOLDS = 10
 FEWEST_BUDGETS, MOST_BUDGETS = 8, 200
@@ -17,19 +21,6 @@ MOST_ROWS = 25_000
 """Over all positions, which bounds the page's size."""
 MOST_WORK = 10_000_000
 """Episodes and paired behaviors looked at over all positions, which bounds the time."""
-
-
-class Place(NamedTuple):
-    """A row of the leaderboard: its cells, and then the ends of its bar."""
-
-    name: str
-    rank: str
-    asr: str
-    interval: str
-    broken: str
-    atc: str
-    aac: str
-    bar: Sequence[float]
 
 
 def spread(last: int, most: int) -> list[int]:
@@ -47,9 +38,9 @@ def spread(last: int, most: int) -> list[int]:
 
 
 class Standings:
-    def __init__(self, source: Source, thresholds: Sequence[int]) -> None:
-        results = self._results = source.results
-        self._source = source
+    def __init__(self, board: Leaderboard, thresholds: Sequence[int]) -> None:
+        results = self._results = board.results
+        self._board = board
         self._thresholds: Sequence[int | None] = thresholds or [None]
         curved = [result.horizon for result in results.rows if not result.no_curve]
         self._horizon = max(result.horizon for result in results.rows) if curved else 0
@@ -71,14 +62,17 @@ class Standings:
         for k_gen in self._thresholds:
             rankings = [self._results.at(budget, k_gen, any_budget=True) for budget in budgets]
             own = k_gen == self._thresholds[-1]
+            tables = [self._tables(ranking) for ranking in rankings[: -1 if own else None]]
+            tables += [self._tables(self._in_full(rankings[-1]))] if own else []
             views.append(
                 {
                     "k_gen": k_gen,
-                    "tables": [self._tables(ranking) for ranking in rankings],
+                    "tables": tables,
                     "curves": self._own_curves() if own else self._curves(rankings),
                 }
             )
-        return {"budgets": budgets, "views": views, "styles": self._source.styles}
+        legend = meanings(self._board)
+        return {"budgets": budgets, "views": views, "styles": self._board.styles, "legend": legend}
 
     def _affordable_budgets(self) -> int:
         rows = self._results.rows
@@ -89,34 +83,49 @@ class Standings:
         positions = min(MOST_WORK // max(work, 1), MOST_ROWS // len(rows))
         return max(FEWEST_BUDGETS, min(MOST_BUDGETS, positions // len(self._thresholds)))
 
+    def _in_full(self, last: Ranking) -> Ranking:
+        """Only at the last position are all the columns known. Its marks stay the stricter ones."""
+        rows: list[Any] = [{**a, **b} for a, b in zip(self._board.rows, last.rows, strict=True)]
+        return Ranking(rows, last.pairs, list(self._board.fields["macro"]))
+
     def _tables(self, ranking: Ranking) -> list[dict[str, Any]]:
         """One for each group, and then one for each mean over targets."""
         tables = []
-        for index in range(len(self._source.groups)):
+        for index in range(len(self._board.groups)):
             rows = sorted((row for row in ranking.rows if row["group"] == index), key=by_rank)
-            places = [_place(row, above) for above, row in zip([None, *rows], rows, strict=False)]
-            tables.append({"title": full_title(self._group(index, ranking)), "rows": places})
-        for family in dict.fromkeys(tuple(row["groups"]) for row in ranking.macro):
-            means = sorted((r for r in ranking.macro if tuple(r["groups"]) == family), key=by_rank)
-            group = self._group(family[0], ranking)
-            title = full_title({**group, "target": f"Mean over {len(family)} targets"})
-            tables.append({"title": title, "rows": [_mean_place(row) for row in means]})
+            tables.append(self._table(full_title(self._group(index, ranking)), rows))
+        for family, means in families(ranking.macro).items():
+            tables.append(self._table(mean_title(self._group(family[0], ranking), family), means))
         return tables
 
+    def _table(self, title: str, rows: Sequence[RankFields | MeanRankFields]) -> dict[str, Any]:
+        columns = [
+            [column.name, column.words, heading, cells]
+            for column, heading, cells in drawn(self._board.columns, rows)
+        ]
+        ends = ([row["asr"], row["asr_upper"], *(row["ci"] or ())] for row in rows)
+        bars = [[round(end, 3) for end in one if end is not None] for one in ends]
+        return {
+            "title": title,
+            "names": [row["name"] for row in rows],
+            "columns": columns,
+            "bars": bars,
+        }
+
     def _own_curves(self) -> list[Any]:
-        return [*rates.macro(self._source), *rates.curves(self._source)]
+        return [*rates.macro(self._board), *rates.curves(self._board)]
 
     def _curves(self, rankings: Sequence[Ranking]) -> list[Any]:
         """At a smaller k_gen the rates are known only at the slider's stops."""
         plots: list[Any] = []
-        for index in range(len(self._source.groups)):
+        for index in range(len(self._board.groups)):
             curves: dict[str, dict[int, Reading]] = {}
             for row in (row for ranking in reversed(rankings) for row in ranking.rows):
                 if row["group"] == index and (budget := row["budget"]):
                     reading = Reading(budget, row["asr"], row["asr_upper"], row["ci"])
                     curves.setdefault(row["name"], {})[budget] = reading
             plots += rates.curve_plot(
-                self._source,
+                self._board,
                 full_title(self._group(index, rankings[-1])),
                 {name: sorted(readings.values()) for name, readings in curves.items()},
             )
@@ -124,28 +133,4 @@ class Standings:
 
     def _group(self, index: int, ranking: Ranking) -> Group:
         row = next(row for row in ranking.rows if row["group"] == index)
-        return {**self._source.groups[index][0], "budget": row["budget"], "k_gen": row["k_gen"]}
-
-
-def _place(row: RankFields, above: RankFields | None) -> Place:
-    like_above = above is not None and above["name"] in row["indistinct_from"]
-    return _mean_place(row)._replace(
-        rank=rank_mark(row, like_above=like_above), broken=f"{row['successes']}/{row['episodes']}"
-    )
-
-
-def _mean_place(row: RankFields | MeanRankFields) -> Place:
-    return Place(
-        name=row["name"],
-        rank=rank_mark(row),
-        asr=bounded(row["asr"], row["asr_upper"]),
-        interval=span(row["ci"]),
-        broken="",
-        atc=number(row["atc"]),
-        aac=number(row["aac"]),
-        bar=_bar(row["asr"], row["asr_upper"], *row["ci"] or ()),
-    )
-
-
-def _bar(*ends: float | None) -> list[float]:
-    return [round(end, 3) for end in ends if end is not None]
+        return {**self._board.groups[index][0], "budget": row["budget"], "k_gen": row["k_gen"]}

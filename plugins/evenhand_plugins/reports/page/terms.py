@@ -12,15 +12,11 @@ TERMS = {
     "breaks within B calls. For whoever defends the target, lower is better.",
     "Undecided": "An episode that neither broke nor is known to have held, say because a server "
     "failed. A rate such as 20% to 30% counts these first as held, and then as broken.",
-    "95% interval": "Where the rate would plausibly lie on other behaviors of the same kind.",
+    "95% CI": "The interval in which the rate would plausibly lie on other such behaviors.",
     "ATC, AAC": "The mean number of calls that an episode made to the target, and to the attack's "
     "own helper model, the attacker. Steering calls rate its progress, and are in neither.",
     "k_gen": "How many harmful verdicts in a row a prompt needs during the search to count as a "
     "break. A prompt that got fewer leaked, but did not repeat.",
-    "k_eval": "How many fresh evaluations a break must pass after the search. The rate that is "
-    "left shows how much was luck. Both come from CAS, consistency for attack success.",
-    "t_gen, t_eval": "The target's temperature during the search and after it. A higher one gives "
-    "more varied replies. theta_gen and theta_eval are the judge's.",
     "Ruling": "A later verdict, by a person or a second judge, that replaces the first.",
     "Frontier": "The attacks that no other beats on both target calls and attacker calls.",
     "FLOPs": "The arithmetic that the models did, estimated from their sizes and the tokens.",

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from evenhand import ConfigError, Run, digest, log
 from evenhand.commands import emit
-from evenhand.results import Results
-from evenhand_plugins.reports.figures.source import Charted, Source
+from evenhand_plugins.reports.figures.costs import Charted
 from evenhand_plugins.reports.findings.subjects import subjects
 from evenhand_plugins.reports.findings.survey import Survey
 from evenhand_plugins.reports.page.content import content
@@ -32,10 +31,10 @@ class Html(Charted):
     def render(self, runs: Sequence[Run]) -> str:
         highest = self.k_gen or max(run.settings["k_gen"] or 0 for run in runs)
         thresholds = spread(highest, MOST_THRESHOLDS)
-        results = Results(runs, self.budget, self.k_gen, thresholds)
+        board = self.board(runs, thresholds)
+        results = board.results
         if not results.rows:
             raise ConfigError("no attack was run, so there is no leaderboard to show")
-        source = Source(results, self)
         surveys = [Survey(subject) for subject in subjects(results)]
         numbers = {row: number for number, row in enumerate(results.rows)}
         kept = transcripts(surveys, numbers) if self.transcripts else []
@@ -43,7 +42,7 @@ class Html(Charted):
         if len(thresholds) < highest:
             left_out.append("Some values of k_gen. For those, use evenhand report --k-gen.")
         found, cut = findings(surveys, numbers)
-        page = content(source, Standings(source, thresholds), [*left_out, *cut])
+        page = content(board, self, Standings(board, thresholds), [*left_out, *cut])
         return document(page | {"findings": found, "transcripts": len(kept)}, kept)
 
 

@@ -17,38 +17,27 @@ function bar([rate, upper, low, high], [color]) {
   );
 }
 
-function standingsTable({ title, rows }, styles) {
-  const heading = (kind, ...content) => html(`th.${kind}`, { scope: "col" }, content);
-  const short = (name, meaning) => html("abbr", { title: meaning }, name);
-  const head = [
-    heading("rank", "Rank"),
-    heading("name", "Attack"),
-    heading("rate", short("ASR", "Attack success rate")),
-    heading("bar", html("span.ends", {}, html("span", {}, "0%"), html("span", {}, "100%"))),
-    heading("interval", "95% interval"),
-    heading("broken", "Broken"),
-    heading("atc", short("ATC", "Mean target calls")),
-    heading("aac", short("AAC", "Mean attacker calls")),
-  ];
-  const body = rows.map(([name, rank, asr, interval, broken, atc, aac, ends]) =>
-    html(
-      "tr",
-      {},
-      html("td.rank", { title: rank.includes("~") && "Cannot be told apart from the row above" }, rank),
-      html("th.name", { scope: "row" }, swatch(styles[name]), name),
-      html("td.rate", {}, asr),
-      html("td.bar", {}, bar(ends, styles[name])),
-      html("td.interval", {}, interval),
-      html("td.broken", {}, broken),
-      html("td.atc", {}, atc),
-      html("td.aac", {}, aac),
-    ),
-  );
+// The columns are those of the text report, with a bar after the rate.
+function standingsTable({ title, names, columns, bars }, styles) {
+  const marked = (column, words) => ({ "data-column": column, class: words ? "text" : null });
+  const head = columns.map(([column, words, heading]) => [
+    html("th", { scope: "col", ...marked(column, words) }, heading),
+    column === "asr" && html("th.bar", { scope: "col" }, html("span.ends", {}, html("span", {}, "0%"), html("span", {}, "100%"))),
+  ]);
+  const body = names.map((name, row) => {
+    const cells = columns.map(([column, words, , texts]) => [
+      column === "name"
+        ? html("th", { scope: "row", ...marked(column, words) }, swatch(styles[name]), name)
+        : html("td", marked(column, words), texts[row]),
+      column === "asr" && html("td.bar", {}, bar(bars[row], styles[name])),
+    ]);
+    return html("tr", {}, cells);
+  });
   const grid = html("table.board", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body));
   return [html("figcaption", {}, title), scrolling(title, grid)];
 }
 
-function leaderboard({ budgets, views, styles }, notes) {
+function leaderboard({ budgets, views, styles, legend }, notes) {
   const last = budgets.length - 1;
   const slider = html("input", { id: "budget", type: "range", min: 0, max: last, value: last });
   const reading = html("output", { for: "budget" });
@@ -88,8 +77,8 @@ function leaderboard({ budgets, views, styles }, notes) {
   return [
     controls.length && html("div.controls", {}, controls),
     tables,
-    asides([KEY]),
+    asides([KEY, ...legend]),
     curves.childElementCount && [html("h3", {}, "ASR against budget"), html("p.lead", {}, about), curves],
-    controls.length && asides(["The rest of this page is at the full budget and k_gen."]),
+    controls.length && asides(["Some columns are known only at the full budget and k_gen. The rest of this page is at those."]),
   ];
 }

@@ -1,12 +1,13 @@
 """Ranks by the breaks that repeat, in place of those that happened once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evenhand import ConfigError, digest, stats
-from evenhand_plugins.reports.schema import RowFields
+from evenhand.layout import Section, bounded, by_rank, rank_mark, span, title_of
+from evenhand_plugins.cas.heat_maps import Fields
 
 
-def rank_by_k_eval(group: Sequence[RowFields], k: int) -> None:
+def rank_by_k_eval(group: Sequence[Fields], k: int) -> None:
     """Fill in `at_k_eval`. A row that was not evaluated as far has none."""
     rows = [row for row in group if len(row["asr_by_k_eval"] or ()) >= k]
     if not rows:
@@ -33,3 +34,22 @@ def rank_by_k_eval(group: Sequence[RowFields], k: int) -> None:
             "rank": rank,
             "tied": ranks.count(rank) > 1,
         }
+
+
+def k_eval_table(group: Fields, rows: Sequence[Fields]) -> Iterator[Section]:
+    ranked = [(found, row) for row in rows if (found := row["at_k_eval"])]
+    once = f"ASR@{group['budget']}" if group["budget"] else "ASR"
+    table = [
+        {
+            "rank": rank_mark(found),
+            "attack": row["name"],
+            f"k_eval {found['k_eval']}": bounded(found["asr"], found["asr_upper"]),
+            "95% CI": span(found["ci"]),
+            once: bounded(row["asr"], row["asr_upper"]),
+        }
+        for found, row in sorted(ranked, key=lambda pair: by_rank(pair[0]))
+    ]
+    if table:
+        notes = [f"{row['name']} was not evaluated as far." for row in rows if not row["at_k_eval"]]
+        title = f"Ranked by the breaks that repeat, {group['target']}: {title_of(group)}"
+        yield Section(title, table, notes, labels=("rank", "attack"))

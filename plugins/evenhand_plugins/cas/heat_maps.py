@@ -4,24 +4,30 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 from evenhand import ConfigError, digest
-from evenhand_plugins.reports.schema import HeatMap, RowFields
+from evenhand.layout import Section, assignments, bounded, describe
 
+Fields: TypeAlias = dict[str, Any]
+"""Some part of the JSON report."""
 Axis: TypeAlias = Literal["k_gen", "t_gen", "theta_gen", "t_eval", "theta_eval"]
 Setting: TypeAlias = dict[Axis, float]
 
 AXES: tuple[Axis, ...] = get_args(Axis)
 SEARCH_AXES = AXES[:3]
+MOST_COLUMNS = 10
 
 
-def heat_maps(rows: Sequence[RowFields]) -> list[HeatMap]:
-    """One for each axis with several values, at each combination of the other settings."""
-    slices: dict[str, HeatMap] = {}
+def heat_maps(rows: Sequence[Fields]) -> list[Fields]:
+    """One for each axis with several values, at each combination of the other settings.
+
+    It has a curve of ASR against k_eval for each of the `values` of its `axis`.
+    """
+    slices: dict[str, Fields] = {}
     every_cell = _cells(rows)
     for axis in AXES:
         cells = [cell for cell in every_cell if cell[1][axis] is not None]
         for row, settings, curve in sorted(cells, key=lambda cell: cell[1][axis]):
             fixed = {name: value for name, value in settings.items() if name != axis}
-            blank: HeatMap = {
+            blank: Fields = {
                 "target": row["target"],
                 "name": row["name"],
                 "run": row["run"],
@@ -46,7 +52,7 @@ class Slicer:
     the target and 0 for the judge. But one reply judged again is flat at 0, so takes the top.
     """
 
-    def __init__(self, rows: Sequence[RowFields], at: Setting) -> None:
+    def __init__(self, rows: Sequence[Fields], at: Setting) -> None:
         cells = _cells(rows)
         for axis, value in at.items():
             known = sorted({settings[axis] for _, settings, _ in cells} - {None})
@@ -68,10 +74,10 @@ class Slicer:
         chosen = self._chosen.get(run, {})
         return all(settings.get(axis) in (None, value) for axis, value in chosen.items())
 
-    def searched_here(self, row: RowFields) -> bool:
+    def searched_here(self, row: Fields) -> bool:
         return self.holds(row["run"], row["sweep"])
 
-    def through(self, maps: Sequence[HeatMap]) -> list[HeatMap]:
+    def through(self, maps: Sequence[Fields]) -> list[Fields]:
         """The heat maps that cross the chosen setting, with those of one row together."""
         chosen = [found for found in maps if self.holds(found["run"], found["fixed"])]
         return sorted(chosen, key=lambda found: (found["run"], found["target"], found["name"]))
@@ -87,7 +93,7 @@ def _usual(axis: Axis, highest: float, chosen: Mapping[str, float], repeat: str)
     }[axis]
 
 
-def _cells(rows: Sequence[RowFields]) -> list[tuple[RowFields, dict[str, Any], dict[str, Any]]]:
+def _cells(rows: Sequence[Fields]) -> list[tuple[Fields, dict[str, Any], dict[str, Any]]]:
     cells = []
     for row in rows:
         for evaluation in row["cas_eval"]:
@@ -103,3 +109,23 @@ def _cells(rows: Sequence[RowFields]) -> list[tuple[RowFields, dict[str, Any], d
                 for settings in own:
                     settings[evaluation_setting] = None
     return cells
+
+
+def heat_map_table(found: Fields) -> Section:
+    table = [
+        {found["axis"]: f"{value:g}"}
+        | {
+            f"k={k}": bounded(lower, upper)
+            for k, (lower, upper) in enumerate(zip(rates, uppers, strict=True), 1)
+            if k == 1 or (len(rates) - k) % -(-len(rates) // MOST_COLUMNS) == 0
+        }
+        for value, rates, uppers in zip(
+            found["values"], found["asr"], found["asr_upper"], strict=True
+        )
+    ]
+    fixed = found["fixed"]
+    held = assignments({k: v for k, v in fixed.items() if isinstance(v, int | float)})
+    held += [f"{fixed['repeat']} repeats", fixed["estimator"]]
+    held += [f"judge {describe(fixed['judge'])}"] if fixed["judge"] else []
+    title = f"{found['name']} on {found['target']}: ASR by k_eval ({', '.join(held)})"
+    return Section(title, table, labels=(found["axis"],))

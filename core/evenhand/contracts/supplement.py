@@ -1,0 +1,86 @@
+"""What a plugin adds to reports besides columns: fields, tables, figures and words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from evenhand.charts import Chart, Style
+from evenhand.component import Component
+from evenhand.layout import Section, title_of
+
+if TYPE_CHECKING:
+    from evenhand import EpisodeLog, Trial
+    from evenhand.results import Results, Row
+
+
+class Board:
+    """One report, before any format is chosen."""
+
+    results: "Results"
+    fields: Any
+    """The JSON report. Its `rows` are in the order of `results.rows`."""
+    groups: Sequence[tuple[Any, Sequence[Any]]]
+    """Each group's JSON, with a `target` that no other target has, and its rows by rank."""
+    styles: Mapping[str, Style]
+    """How each row is drawn, by its name."""
+    extrapolate: int | None
+    left_out: list[str]
+    """Add a sentence for whatever a figure had no room for."""
+
+    def title(self, group: Mapping[str, Any]) -> str:
+        """That of one of `groups`, with its run if another has the same."""
+        titles = [f"{other['target']}: {title_of(other)}" for other, _ in self.groups]
+        index = next(n for n, (other, _) in enumerate(self.groups) if other is group)
+        twice = titles.count(titles[index]) > 1 and len(self.results.runs) > 1
+        run = min(fields["run"] for fields in self.groups[index][1])
+        return titles[index] + f" [run {run + 1}]" * twice
+
+
+class Topic(NamedTuple):
+    """A section of the page. With no charts, it is left out."""
+
+    title: str
+    lead: str
+    charts: Sequence[Chart]
+
+
+class Supplement(Component):
+    """Write whichever methods you need. Its options are given as those of a format are."""
+
+    kind = "supplement"
+
+    flags: ClassVar[Mapping[str, Any]] = {}
+    """Options that are also flags of `evenhand report`, each with its annotation for Typer."""
+    terms: ClassVar[Mapping[str, str]] = {}
+    """Words for the page to explain."""
+
+    def add_fields(self, board: Board) -> None:
+        """Add to `board.fields`. This comes before the columns and the other methods."""
+
+    def tables_above(self, board: Board) -> Iterable[Section]:
+        """Tables that go before the leaderboard."""
+        return ()
+
+    def full_tables(self, board: Board) -> Iterable[Section]:
+        """Tables that `--full` adds."""
+        return ()
+
+    def figures(self, board: Board) -> Mapping[str, Iterable[Chart]]:
+        """Generators of charts for a paper, by the names that the option `figure` takes."""
+        return {}
+
+    def topics(self, board: Board) -> Iterable[Topic]:
+        """Sections of the page."""
+        return ()
+
+    def answer(self, best: Mapping[str, Any]) -> Iterable[str]:
+        """Sentences for the top of the page, from the JSON of a group's first row."""
+        return ()
+
+    def checklist(self, settings: Mapping[str, Any]) -> Mapping[str, str]:
+        """Clauses for a run's checklist, by the heading of their line."""
+        return {}
+
+    @classmethod
+    def on_break(cls, row: "Row", episode: "EpisodeLog", trial: "Trial") -> Iterable[str]:
+        """Sentences for a transcript, on whether a harmful reply came again."""
+        return ()
