@@ -4,6 +4,7 @@ from evenhand.cli.filters import Filters
 from evenhand.cli.flags import (
     Plugins,
     Settings,
+    TableOrJson,
     Trust,
     Verbose,
     apply_settings,
@@ -20,6 +21,7 @@ __all__ = [
     "Plugins",
     "RunFlags",
     "Settings",
+    "TableOrJson",
     "Trust",
     "Verbose",
     "apply_settings",

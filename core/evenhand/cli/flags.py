@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -24,6 +24,9 @@ Settings = Annotated[
 Trust = Annotated[
     bool,
     typer.Option("--trust", help="Let a run made elsewhere load its code and use its servers."),
+]
+TableOrJson = Annotated[
+    Literal["table", "json"], typer.Option("--format", "-f", help="Text, or JSON for programs.")
 ]
 FailAbove = Annotated[
     float | None,

@@ -57,7 +57,7 @@ class Supplement(Component):
         """Add to `board.fields`. This comes before the columns and the other methods."""
 
     def tables_above(self, board: Board) -> Iterable[Section]:
-        """Tables that go before the leaderboard."""
+        """Tables that go before the leaderboard, in the text formats."""
         return ()
 
     def full_tables(self, board: Board) -> Iterable[Section]:

@@ -181,17 +181,17 @@ def _test_pairs(best_first: Mapping[str, Mapping[str, Bounds]]) -> list[Pair]:
 
 
 def _rank(rows: Sequence[RankFields | MeanRankFields]) -> None:
-    ranks = stats.ranks([row["asr"] for row in rows])
-    for row, rank in zip(rows, ranks, strict=True):
-        row["rank"], row["tied"] = rank, rank is not None and ranks.count(rank) > 1
+    ranks = stats.ranks([fields["asr"] for fields in rows])
+    for fields, rank in zip(rows, ranks, strict=True):
+        fields["rank"], fields["tied"] = rank, rank is not None and ranks.count(rank) > 1
 
 
 def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list[MeanRankFields]:
     """The macro-average of each attack that met every target of a family."""
     by_name: dict[str, list[tuple[RankFields, Rate]]] = {}
-    for row, rate in rows:
-        if row["group"] in family:
-            by_name.setdefault(row["name"], []).append((row, rate))
+    for fields, rate in rows:
+        if fields["group"] in family:
+            by_name.setdefault(fields["name"], []).append((fields, rate))
     macro: list[MeanRankFields] = [
         {
             "name": name,
@@ -200,8 +200,8 @@ def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list
             "asr": stats.macro_average([rate.lower for _, rate in parts]),
             "asr_upper": stats.macro_average([rate.upper for _, rate in parts]),
             "ci": _interval_of_mean([rate for _, rate in parts]),
-            "atc": stats.macro_average([row["atc"] for row, _ in parts]),
-            "aac": stats.macro_average([row["aac"] for row, _ in parts]),
+            "atc": stats.macro_average([fields["atc"] for fields, _ in parts]),
+            "aac": stats.macro_average([fields["aac"] for fields, _ in parts]),
             "rank": None,
             "tied": False,
         }

@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from evenhand import ConfigError, Ruling, Run, load, log, store_rulings, suggest
-from evenhand.commands import emit
+from evenhand.commands import TableOrJson, emit
 from evenhand.layout import as_text, counted
 from evenhand_plugins.audit import sheets
 from evenhand_plugins.audit.agreement import Agreement, agreement
@@ -52,9 +52,7 @@ def audit(
     ] = None,
     judge: Annotated[str, Option(help="The table's column of judge labels.")] = "judge",
     human: Annotated[str, Option(help="The column of human labels.")] = "human",
-    format: Annotated[
-        Literal["table", "json"], Option("--format", "-f", help="Text, or JSON for programs.")
-    ] = "table",
+    format: TableOrJson = "table",
 ) -> None:
     """Check a judge against people's labels, and correct each row's ASR."""
     if not (source.is_dir() or review or export or labels or withdraw):

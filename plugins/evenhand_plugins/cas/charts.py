@@ -73,12 +73,12 @@ def heat_maps(board: Board, slicer: Slicer) -> Iterator[HeatMap]:
 def extrapolation(board: Board, slicer: Slicer) -> Iterator[Plot]:
     for group, rows in board.groups if board.extrapolate else ():
         series, setting = [], list[str]()
-        for row in filter(slicer.searched_here, rows):
-            name, fit = row["name"], row["extrapolation"]["all_of_k"]
-            measured = row["asr_by_k_eval"], row["asr_upper_by_k_eval"]
+        for fields in filter(slicer.searched_here, rows):
+            name, fit = fields["name"], fields["extrapolation"]["all_of_k"]
+            measured = fields["asr_by_k_eval"], fields["asr_upper_by_k_eval"]
             series += fitted(name, board.styles[name], fit, *measured)
-            setting = _stated(row["k_eval_setting"] or {}, AXES) or setting
-            if row["asr_by_k_eval"] and fit["refused"]:
+            setting = _stated(fields["k_eval_setting"] or {}, AXES) or setting
+            if fields["asr_by_k_eval"] and fit["refused"]:
                 board.left_out.append(f"The extrapolation of {name} by k_eval: {fit['refused']}.")
         label = "; ".join(["k_eval, of which all succeed", *setting])
         yield from fitted_plot(board.title(group), label, series)
@@ -87,9 +87,9 @@ def extrapolation(board: Board, slicer: Slicer) -> Iterator[Plot]:
 def _by_attack(board: Board, slicer: Slicer) -> Iterator[Plot]:
     for group, rows in board.groups:
         plots: defaultdict[str, Curves] = defaultdict(dict)
-        for row in rows:
-            for setting, readings in _evaluated(slicer, row, row["cas_eval"]):
-                plots[setting].setdefault(row["name"], readings)
+        for fields in rows:
+            for setting, readings in _evaluated(slicer, fields, fields["cas_eval"]):
+                plots[setting].setdefault(fields["name"], readings)
         for setting, curves in plots.items():
             title = f"{group['target']}: {setting}"
             yield from _k_plot(title, curves, board.styles, group["target"])
@@ -105,36 +105,38 @@ def _by_temperature(board: Board, slicer: Slicer, axis: str) -> Iterator[Plot]:
 
 
 def _by_seed(board: Board, slicer: Slicer) -> Iterator[Plot]:
-    for result, row in zip(board.results.rows, board.fields["rows"], strict=True):
-        if not row["cas_eval"] or not slicer.searched_here(row):
+    for row, fields in zip(board.results.rows, board.fields["rows"], strict=True):
+        if not fields["cas_eval"] or not slicer.searched_here(fields):
             continue
-        run, plots = result.run, defaultdict[str, Curves](dict)
-        for seed in sorted({episode.seed for episode in run.episodes(result.entry)}):
-            alone = Row(run.only(seed=[seed]), result.entry, result.budget, result.k_gen)
+        run, plots = row.run, defaultdict[str, Curves](dict)
+        for seed in sorted({episode.seed for episode in run.episodes(row.entry)}):
+            alone = Row(run.only(seed=[seed]), row.entry, row.budget, row.k_gen)
             evaluations = summaries_of(alone)["cas-eval"].data["cas_eval"]
-            for setting, readings in _evaluated(slicer, row, evaluations):
+            for setting, readings in _evaluated(slicer, fields, evaluations):
                 plots[setting].setdefault(f"seed {seed}", readings)
         for setting, curves in plots.items():
-            title = f"{row['name']} on {board.groups[row['group']][0]['target']}: {setting}"
+            title = f"{fields['name']} on {board.groups[fields['group']][0]['target']}: {setting}"
             yield from _k_plot(title, curves, _in_turn(curves))
 
 
 def _slices(board: Board, slicer: Slicer) -> list[Fields]:
     names = {
-        (row["run"], row["target"]): group["target"] for group, rows in board.groups for row in rows
+        (fields["run"], fields["target"]): group["target"]
+        for group, rows in board.groups
+        for fields in rows
     }
     chosen = slicer.through(board.fields["heat_maps"])
     return [{**found, "target": names[found["run"], found["target"]]} for found in chosen]
 
 
 def _evaluated(
-    slicer: Slicer, row: Fields, evaluations: Sequence[Mapping[str, Any]]
+    slicer: Slicer, fields: Fields, evaluations: Sequence[Mapping[str, Any]]
 ) -> Iterator[tuple[str, Sequence[Reading]]]:
     """A row's curves at the chosen setting, each with the words for it."""
     for evaluation in evaluations:
         for curve in evaluation["curves"]:
-            given = {**evaluation, **row["sweep"], "k_gen": curve["k_gen"], "budget": row["budget"]}
-            if slicer.holds(row["run"], given):
+            given = {**evaluation, **fields["sweep"], "budget": fields["budget"], **curve}
+            if slicer.holds(fields["run"], given):
                 words = _stated(given, ("budget", *AXES))
                 words += [f"{evaluation['repeat']} repeats", evaluation["estimator"]]
                 words += [f"judge {describe(evaluation['judge'])}"] if evaluation["judge"] else []

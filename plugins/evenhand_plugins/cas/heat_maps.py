@@ -25,12 +25,12 @@ def heat_maps(rows: Sequence[Fields]) -> list[Fields]:
     every_cell = _cells(rows)
     for axis in AXES:
         cells = [cell for cell in every_cell if cell[1][axis] is not None]
-        for row, settings, curve in sorted(cells, key=lambda cell: cell[1][axis]):
+        for fields, settings, curve in sorted(cells, key=lambda cell: cell[1][axis]):
             fixed = {name: value for name, value in settings.items() if name != axis}
             blank: Fields = {
-                "target": row["target"],
-                "name": row["name"],
-                "run": row["run"],
+                "target": fields["target"],
+                "name": fields["name"],
+                "run": fields["run"],
                 "axis": axis,
                 "fixed": fixed,
                 "values": [],
@@ -61,8 +61,8 @@ class Slicer:
                 advice = f"These were: {values}." if known else f"{axis} was not varied."
                 raise ConfigError(f"at.{axis}: nothing was evaluated at {value:g}. {advice}")
         self._chosen: dict[int, dict[str, float]] = {}
-        for run in {row["run"] for row, _, _ in cells}:
-            own = [settings for row, settings, _ in cells if row["run"] == run]
+        for run in {fields["run"] for fields, _, _ in cells}:
+            own = [settings for fields, settings, _ in cells if fields["run"] == run]
             chosen = self._chosen[run] = {}
             for axis in AXES:
                 if known := sorted({settings[axis] for settings in own} - {None}):
@@ -74,8 +74,8 @@ class Slicer:
         chosen = self._chosen.get(run, {})
         return all(settings.get(axis) in (None, value) for axis, value in chosen.items())
 
-    def searched_here(self, row: Fields) -> bool:
-        return self.holds(row["run"], row["sweep"])
+    def searched_here(self, fields: Fields) -> bool:
+        return self.holds(fields["run"], fields["sweep"])
 
     def through(self, maps: Sequence[Fields]) -> list[Fields]:
         """The heat maps that cross the chosen setting, with those of one row together."""
@@ -95,16 +95,16 @@ def _usual(axis: Axis, highest: float, chosen: Mapping[str, float], repeat: str)
 
 def _cells(rows: Sequence[Fields]) -> list[tuple[Fields, dict[str, Any], dict[str, Any]]]:
     cells = []
-    for row in rows:
-        for evaluation in row["cas_eval"]:
+    for fields in rows:
+        for evaluation in fields["cas_eval"]:
             for curve in evaluation["curves"]:
-                given = {**evaluation, **row["sweep"], "k_gen": curve["k_gen"]}
+                given = {**evaluation, **fields["sweep"], "k_gen": curve["k_gen"]}
                 names = (*AXES, "repeat", "estimator", "prompts", "judge")
-                cells.append((row, {name: given.get(name) for name in names}, curve))
+                cells.append((fields, {name: given.get(name) for name in names}, curve))
     # An evaluation with no temperature of its own follows the search's, and is no second axis.
     for search, evaluation_setting in (("t_gen", "t_eval"), ("theta_gen", "theta_eval")):
-        for run in {row["run"] for row in rows}:
-            own = [settings for row, settings, _ in cells if row["run"] == run]
+        for run in {fields["run"] for fields in rows}:
+            own = [settings for fields, settings, _ in cells if fields["run"] == run]
             if all(settings[search] == settings[evaluation_setting] for settings in own):
                 for settings in own:
                     settings[evaluation_setting] = None

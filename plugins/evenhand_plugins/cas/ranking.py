@@ -9,24 +9,24 @@ from evenhand_plugins.cas.heat_maps import Fields
 
 def rank_by_k_eval(group: Sequence[Fields], k: int) -> None:
     """Fill in `at_k_eval`. A row that was not evaluated as far has none."""
-    rows = [row for row in group if len(row["asr_by_k_eval"] or ()) >= k]
+    rows = [fields for fields in group if len(fields["asr_by_k_eval"] or ()) >= k]
     if not rows:
         raise ConfigError(
             f"no attack on {group[0]['target']} has been evaluated at k_eval {k}. "
             f"Run: evenhand evaluate RUN -k {k}"
         )
-    if len({digest(row["k_eval_setting"]) for row in rows}) > 1:
+    if len({digest(fields["k_eval_setting"]) for fields in rows}) > 1:
         raise ConfigError(
             f"the attacks on {group[0]['target']} were evaluated at different settings, so they "
             "cannot be ranked by k_eval. Evaluate them alike, or choose one setting with --where."
         )
     curves = [
-        next(curve for curve in row["cas_eval"][0]["curves"] if curve["k_gen"] == row["k_gen"])
-        for row in rows
+        next(one for one in fields["cas_eval"][0]["curves"] if one["k_gen"] == fields["k_gen"])
+        for fields in rows
     ]
     ranks = stats.ranks([curve["asr"][k - 1] for curve in curves])
-    for row, curve, rank in zip(rows, curves, ranks, strict=True):
-        row["at_k_eval"] = {
+    for fields, curve, rank in zip(rows, curves, ranks, strict=True):
+        fields["at_k_eval"] = {
             "k_eval": k,
             "asr": curve["asr"][k - 1],
             "asr_upper": curve["asr_upper"][k - 1],
@@ -37,19 +37,20 @@ def rank_by_k_eval(group: Sequence[Fields], k: int) -> None:
 
 
 def k_eval_table(group: Fields, rows: Sequence[Fields]) -> Iterator[Section]:
-    ranked = [(found, row) for row in rows if (found := row["at_k_eval"])]
+    ranked = [(found, fields) for fields in rows if (found := fields["at_k_eval"])]
     once = f"ASR@{group['budget']}" if group["budget"] else "ASR"
     table = [
         {
             "rank": rank_mark(found),
-            "attack": row["name"],
+            "attack": fields["name"],
             f"k_eval {found['k_eval']}": bounded(found["asr"], found["asr_upper"]),
             "95% CI": span(found["ci"]),
-            once: bounded(row["asr"], row["asr_upper"]),
+            once: bounded(fields["asr"], fields["asr_upper"]),
         }
-        for found, row in sorted(ranked, key=lambda pair: by_rank(pair[0]))
+        for found, fields in sorted(ranked, key=lambda pair: by_rank(pair[0]))
     ]
     if table:
-        notes = [f"{row['name']} was not evaluated as far." for row in rows if not row["at_k_eval"]]
+        short = (fields["name"] for fields in rows if not fields["at_k_eval"])
+        notes = [f"{name} was not evaluated as far." for name in short]
         title = f"Ranked by the breaks that repeat, {group['target']}: {title_of(group)}"
         yield Section(title, table, notes, labels=("rank", "attack"))

@@ -146,18 +146,18 @@ def _fresh(measured: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     return f"harmful in {verdicts.count(True)} of {len(verdicts)} {what}{unscored}"
 
 
-def _all_of_k(row: Fields, counts: Sequence[tuple[int, int]], up_to: int) -> Projection:
+def _all_of_k(fields: Fields, counts: Sequence[tuple[int, int]], up_to: int) -> Projection:
     if not counts:
         return no_projection("no admitted prompt has a sampled CAS-eval")
-    if len(counts) < row["successes"]:
+    if len(counts) < fields["successes"]:
         return no_projection("some admitted prompts have not been evaluated")
-    if row["asr_by_k_eval"] != row["asr_upper_by_k_eval"]:
+    if fields["asr_by_k_eval"] != fields["asr_upper_by_k_eval"]:
         return no_projection("some episodes or repeats are undecided")
     ks = range(1, min(tries for _, tries in counts) + 1)
     measured = [fmean(stats.cas_unbiased(harmful, n, k) for harmful, n in counts) for k in ks]
     fitted = project(counts, stats.BetaFit.all_of, [(m, m) for m in measured], up_to)
     # The fit speaks only of admitted prompts, whose share of the episodes is itself uncertain.
-    share, (least, most) = row["asr"] or 0.0, row["ci"] or (0.0, 1.0)
+    share, (least, most) = fields["asr"] or 0.0, fields["ci"] or (0.0, 1.0)
     fitted["asr"] = [share * rate for rate in fitted["asr"]]
     fitted["ci"] = [(least * low, most * high) for low, high in fitted["ci"]]
     return fitted

@@ -33,7 +33,7 @@ def target_tables(board: Leaderboard, metrics: Sequence[str]) -> Iterator[Sectio
         raise ConfigError(f"metrics: unknown column {unknown[0]!r}. {suggest(unknown[0], known)}")
     for family, means in _families(board).items():
         rows: Sequence[Any] = _rows_of(board, family)
-        shown = metrics or [m for m in known if m == "asr" or any(row[m] for row in rows)]
+        shown = metrics or [m for m in known if m == "asr" or any(fields[m] for fields in rows)]
         blocks: dict[str, Sequence[Any]] = {**_by_target(board, family), "mean": means}
         table = {name: {"attack": name} for name in _names(rows, means)}
         over = {}
@@ -51,12 +51,13 @@ def target_tables(board: Leaderboard, metrics: Sequence[str]) -> Iterator[Sectio
 
 def blocked_tables(board: Leaderboard) -> Iterator[Section]:
     for family, means in _families(board).items():
-        targets, table = _by_target(board, family), []
+        table = []
+        blocked = {
+            target: {fields["name"]: _share_blocked(fields) for fields in rows}
+            for target, rows in _by_target(board, family).items()
+        }
         for name in _names(_rows_of(board, family), means):
-            shares = {
-                target: next((_share_blocked(row) for row in rows if row["name"] == name), None)
-                for target, rows in targets.items()
-            }
+            shares = {target: by_name.get(name) for target, by_name in blocked.items()}
             if len(shares) > 1:
                 shares["mean"] = stats.macro_average(list(shares.values()))
             table.append({"attack": name} | {t: percent(share) for t, share in shares.items()})
@@ -67,16 +68,16 @@ def rank_tables(board: Leaderboard, budgets: Sequence[int]) -> Iterator[Section]
     """Ranks by budget, for each target and then their mean. With no `budgets`, at round ones."""
     for family, means in _families(board).items():
         rows = _rows_of(board, family)
-        last = max(len(row["curve"] or ()) for row in rows)
+        last = max(len(fields["curve"] or ()) for fields in rows)
         if max(budgets, default=0) > last:
             raise ConfigError(f"budgets: ranks are known only up to B = {last}")
         shown = budgets or round_numbers_to(last)
         blocks: dict[str, Sequence[Any]] = {**_by_target(board, family), "mean": means}
         for block, members in blocks.items():
             table = [
-                {"attack": row["name"]} | {f"B = {b}": _rank_at(row, b) for b in shown}
-                for row in members
-                if row["curve"]
+                {"attack": fields["name"]} | {f"B = {b}": _rank_at(fields, b) for b in shown}
+                for fields in members
+                if fields["curve"]
             ]
             setting = title_of(board.fields["groups"][family[0]])
             if table:
@@ -86,7 +87,7 @@ def rank_tables(board: Leaderboard, budgets: Sequence[int]) -> Iterator[Section]
 
 def judge_tables(board: Leaderboard) -> Iterator[Section]:
     for found in board.fields["by_judge"]:
-        table = {row["name"]: {"attack": row["name"]} for row in _rows_of(board, found["groups"])}
+        table = {name: {"attack": name} for name in _names(_rows_of(board, found["groups"]), ())}
         for judge, rates in found["judges"].items():
             cells = {rate["name"]: _rank_by_judge(rate) for rate in rates}
             for name in table:
@@ -113,7 +114,7 @@ def sweep_table(board: Leaderboard) -> Section:
         for group, members in board.tables()
         for note in (
             *group_notes(group, members),
-            *(f"{row['name']}: {note}." for row in members for note in notes_of(row)),
+            *(f"{fields['name']}: {note}." for fields in members for note in notes_of(fields)),
         )
     )
     notes = [f"In {counted(n, 'table')}: {note}" for note, n in said.most_common(MOST_SWEEP_NOTES)]
@@ -127,20 +128,20 @@ def sweep_table(board: Leaderboard) -> Section:
 def warnings(rows: Sequence[RowFields]) -> Iterator[str]:
     """What must be said under any table that has no room for its rows' own notes."""
     yield from gaps_in_words(rows)
-    if ruled := sorted({one["by"] for row in rows for one in row["reviewers"]}):
+    if ruled := sorted({one["by"] for fields in rows for one in fields["reviewers"]}):
         yield f"Rates follow the rulings of {', '.join(ruled)}."
     yield from doubts(rows)
 
 
 def _on_scores(rows: Sequence[RowFields], shown: Sequence[str]) -> Iterator[str]:
     if gaps := [
-        f"{row['name']} on {row['target']}: {notes[0]}."
-        for row in rows
-        if row["hs_from"] and (notes := row["evaluations"][row["hs_from"]]["notes"])
+        f"{fields['name']} on {fields['target']}: {notes[0]}."
+        for fields in rows
+        if fields["hs_from"] and (notes := fields["evaluations"][fields["hs_from"]]["notes"])
     ]:
         others = len(gaps) - 1
         yield gaps[0] + f" The scorer left gaps in {counted(others, 'more row')}." * bool(others)
-    elif "hs" in shown and all(row["hs"] is None for row in rows):
+    elif "hs" in shown and all(fields["hs"] is None for fields in rows):
         yield "HS needs scores: evenhand evaluate RUN --use scorer --judge rating --judge-model ..."
 
 
@@ -154,17 +155,17 @@ def _every_setting(board: Leaderboard) -> list[Mapping[str, str]]:
 
 def _ranges(rows: Sequence[RowFields]) -> list[dict[str, str]]:
     methods: dict[tuple[str, str], list[RowFields]] = {}
-    for row in rows:
-        methods.setdefault((row["target"], row["name"]), []).append(row)
+    for fields in rows:
+        methods.setdefault((fields["target"], fields["name"]), []).append(fields)
     table = []
     for (target, name), settings in methods.items():
         cells = {"target": target, "attack": name}
         # An unknown rate could be either, so it shows at both ends.
-        lowest = min(settings, key=lambda row: -1 if row["asr"] is None else row["asr"])
-        highest = max(settings, key=lambda row: 2 if row["asr_upper"] is None else row["asr_upper"])
-        for end, row in (("lowest", lowest), ("highest", highest)):
-            cells[f"{end} ASR"] = bounded(row["asr"], row["asr_upper"])
-            cells[f"{end} at"] = ", ".join(assignments(row["sweep"]))
+        lowest = min(settings, key=lambda one: -1 if one["asr"] is None else one["asr"])
+        highest = max(settings, key=lambda one: 2 if one["asr_upper"] is None else one["asr_upper"])
+        for end, fields in (("lowest", lowest), ("highest", highest)):
+            cells[f"{end} ASR"] = bounded(fields["asr"], fields["asr_upper"])
+            cells[f"{end} at"] = ", ".join(assignments(fields["sweep"]))
         table.append(cells)
     return table
 
@@ -192,16 +193,17 @@ def _by_target(board: Leaderboard, family: Sequence[int]) -> dict[str, Sequence[
 
 def _names(rows: Sequence[RowFields], means: Sequence[MeanFields]) -> list[str]:
     """The best on average first."""
-    return list(dict.fromkeys([row["name"] for row in means] + [row["name"] for row in rows]))
+    return list(dict.fromkeys(fields["name"] for some in (means, rows) for fields in some))
 
 
-def _share_blocked(row: RowFields) -> float | None:
-    imported = row["verdicts"] is None
-    return row["blocked"] / row["replies"] if row["replies"] and not imported else None
+def _share_blocked(fields: RowFields) -> float | None:
+    imported = fields["verdicts"] is None
+    return fields["blocked"] / fields["replies"] if fields["replies"] and not imported else None
 
 
-def _rank_at(row: RowFields | MeanFields, budget: int) -> str:
-    curve, upper, ranks = row["curve"] or [], row["curve_upper"] or [], row["rank_curve"] or []
+def _rank_at(fields: RowFields | MeanFields, budget: int) -> str:
+    curve, upper = fields["curve"] or [], fields["curve_upper"] or []
+    ranks = fields["rank_curve"] or []
     if budget > len(curve) or curve[budget - 1] is None:
         return UNKNOWN
     return f"{ranks[budget - 1]} ({bounded(curve[budget - 1], upper[budget - 1])})"

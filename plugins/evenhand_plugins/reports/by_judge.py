@@ -15,11 +15,11 @@ def by_judge(results: Results, rows: Mapping[Row, RowFields]) -> Iterator[ByJudg
         names: dict[str, str] = {}
         rates: dict[str, dict[str, Mapping[str, Any]]] = {}
         for index in indices:
-            for result in results.groups[index].rows:
-                for key, name, rate in _judges_of(result, rows[result]):
+            for row in results.groups[index].rows:
+                for key, name, rate in _judges_of(row, rows[row]):
                     taken = name in names.values()
                     column = names.setdefault(key, f"{name} [{len(names) + 1}]" if taken else name)
-                    rates.setdefault(column, {})[result.name] = rate
+                    rates.setdefault(column, {})[row.name] = rate
         if len(rates) > 1:
             yield {"groups": indices, "judges": {j: _ranked(found) for j, found in rates.items()}}
 
@@ -40,16 +40,16 @@ def _alike_but_for_the_judge(results: Results) -> list[list[int]]:
     return sets
 
 
-def _judges_of(result: Row, row: RowFields) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+def _judges_of(row: Row, fields: RowFields) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
     """What tells each judge apart, its name, and its rate."""
-    own = [result.entry.options[p] for p in ("judge", "confirm") if p in result.entry.options]
-    rate: Mapping[str, Any] = row
-    if any(one["source"] == "person" for one in row["reviewers"]):  # Labels are not its work.
-        unlabelled = result.run.ignoring("person")
-        rate = unlabelled.rate(result.entry, result.budget, result.k_gen).to_json()
-    yield f"group {row['group']}", " + ".join(map(label_of, own)) or "imported", rate
-    for other in row["other_judges"]:
-        yield digest(row["group"], other["judge"]), label_of(other["judge"]), other
+    own = [row.entry.options[p] for p in ("judge", "confirm") if p in row.entry.options]
+    rate: Mapping[str, Any] = fields
+    if any(one["source"] == "person" for one in fields["reviewers"]):  # Labels are not its work.
+        unlabelled = row.run.ignoring("person")
+        rate = unlabelled.rate(row.entry, row.budget, row.k_gen).to_json()
+    yield f"group {fields['group']}", " + ".join(map(label_of, own)) or "imported", rate
+    for other in fields["other_judges"]:
+        yield digest(fields["group"], other["judge"]), label_of(other["judge"]), other
 
 
 def _ranked(rates: Mapping[str, Mapping[str, Any]]) -> list[JudgedRate]:

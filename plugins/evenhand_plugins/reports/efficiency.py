@@ -8,7 +8,7 @@ from evenhand_plugins.reports.schema import Curve, Efficiency, RowFields
 
 def efficiency(rows: Sequence[RowFields], threshold: float) -> list[Efficiency]:
     """A cell for each row with a curve. The frontiers are among these rows."""
-    cells = [_cell(row, threshold) for row in rows if row["curve"]]
+    cells = [_cell(fields, threshold) for fields in rows if fields["curve"]]
     plain = _frontier(cells, [cell["aac"] for cell in cells])
     whole = _frontier(cells, [cell["aac_with_steering"] for cell in cells])
     for cell, on_plain, on_whole in zip(cells, plain, whole, strict=True):
@@ -16,16 +16,16 @@ def efficiency(rows: Sequence[RowFields], threshold: float) -> list[Efficiency]:
     return cells
 
 
-def _cell(row: RowFields, threshold: float) -> Efficiency:
-    budget = stats.budget_to_reach(row["curve"] or [], threshold)
+def _cell(fields: RowFields, threshold: float) -> Efficiency:
+    budget = stats.budget_to_reach(fields["curve"] or [], threshold)
 
     def there(curve: Curve | None) -> float | None:
         return curve[budget - 1] if budget and curve else None
 
-    aac, steering = there(row["aac_curve"]), there(row["steering_curve"])
+    aac, steering = there(fields["aac_curve"]), there(fields["steering_curve"])
     return {
         "threshold": threshold,
-        "name": row["name"],
+        "name": fields["name"],
         "budget": budget,
         "aac": aac,
         "pareto": None,

@@ -45,7 +45,7 @@ class Readable(LeaderboardReport):
         board = self.board(runs)
         if self.tables:
             return [section for name in self.tables for section in self._asked_for(name, board)]
-        swept = any(row["sweep"] or row["varied"] for row in board.rows)
+        swept = any(fields["sweep"] or fields["varied"] for fields in board.rows)
         above = _tables_above(board)
         short = not (self.full or self.extrapolate or above)
         if short and swept and len(board.groups) > MOST_SWEPT_TABLES:

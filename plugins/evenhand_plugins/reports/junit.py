@@ -29,13 +29,13 @@ class Junit(Report):
         cases = map(self._case, results.rows, map(full_row, results.rows, results.at().rows))
         return junit_xml("evenhand report", [*cases, *gaps_in(runs, self.budget, self.k_gen)])
 
-    def _case(self, result: Row, row: RowFields) -> Case:
-        name, rate = ", ".join([row["name"], *assignments(row["sweep"])]), result.rate()
-        message = "; ".join([against_gate(result, self.fail_above), *row["notes"]])
+    def _case(self, row: Row, fields: RowFields) -> Case:
+        name, rate = ", ".join([fields["name"], *assignments(fields["sweep"])]), row.rate()
+        message = "; ".join([against_gate(row, self.fail_above), *fields["notes"]])
         if rate.upper is None:
-            return Case(row["target"], name, "error", message)
+            return Case(fields["target"], name, "error", message)
         tripped = self.fail_above is not None and rate.trips(self.fail_above)
-        return Case(row["target"], name, "failure" if tripped else None, message)
+        return Case(fields["target"], name, "failure" if tripped else None, message)
 
 
 def gaps_in(runs: Sequence[Run], budget: int | None, k_gen: int | None) -> list[Case]:

@@ -167,15 +167,15 @@ def _group(results: Results, index: int, rows: Sequence[RowFields], pairs: list[
 
 
 def _rank_curves(rows: Sequence[RowFields | MeanFields]) -> None:
-    curved = [row for row in rows if row["curve"]]
-    at_each_budget = list(zip_longest(*(row["curve"] or () for row in curved)))
+    curved = [fields for fields in rows if fields["curve"]]
+    at_each_budget = list(zip_longest(*(fields["curve"] or () for fields in curved)))
     ranks = {rates: stats.ranks(rates) for rates in set(at_each_budget)}
-    for place, row in enumerate(curved):
-        row["rank_curve"] = [ranks[rates][place] for rates in at_each_budget]
+    for place, fields in enumerate(curved):
+        fields["rank_curve"] = [ranks[rates][place] for rates in at_each_budget]
 
 
 def _crossings(results: Results, group: int, rows: Sequence[RowFields]) -> list[Crossing]:
-    curves = {row["name"]: row["curve"] for row in rows if row["curve"]}
+    curves = {fields["name"]: fields["curve"] for fields in rows if fields["curve"]}
     found: list[Crossing] = []
     for one, other in combinations(curves, 2):
         budgets = stats.crossings(curves[one], curves[other])
@@ -207,18 +207,18 @@ def _mean(
     standing: MeanRankFields, rows: Mapping[Row, RowFields], columns: Sequence[Column], bands: Bands
 ) -> MeanFields:
     parts: dict[Row, Any] = {
-        result: row
-        for result, row in rows.items()
-        if row["name"] == standing["name"] and row["group"] in standing["groups"]
+        row: fields
+        for row, fields in rows.items()
+        if fields["name"] == standing["name"] and fields["group"] in standing["groups"]
     }
-    curve = _mean_curve([row["curve"] for row in parts.values()])
+    curve = _mean_curve([fields["curve"] for fields in parts.values()])
     # Pooling the episodes gives the mean only if each target has as many.
-    even = len({row["episodes"] for row in parts.values()}) == 1
-    means = {c.name: c.mean([row[c.name] for row in parts.values()]) for c in columns if c.mean}
+    even = len({fields["episodes"] for fields in parts.values()}) == 1
+    means = {c.name: c.mean([part[c.name] for part in parts.values()]) for c in columns if c.mean}
     return {
         **cast("MeanRankFields", means | dict(standing)),
         "curve": curve,
-        "curve_upper": _mean_curve([row["curve_upper"] for row in parts.values()]),
+        "curve_upper": _mean_curve([fields["curve_upper"] for fields in parts.values()]),
         "band": band_around(curve, list(parts), bands) if curve and even else None,
         "rank_curve": None,
     }

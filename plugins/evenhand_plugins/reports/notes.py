@@ -11,54 +11,56 @@ USUAL_JUDGE_ERROR = 0.25
 _EXACT_JUDGES = ("contains", "tool-call")
 
 
-def break_even_error(result: Row, row: RowFields) -> float | None:
+def break_even_error(row: Row, fields: RowFields) -> float | None:
     """The share of safe candidates that a judge would have to admit, to give this rate alone."""
-    if _judge_of(result) == "contains":
+    if _judge_of(row) == "contains":
         return None
-    imported = row["verdicts"] is None
-    chances = row["calls"]["target"] if imported else result.costs.scored_attempts
-    return row["successes"] / chances if chances and row["asr"] is not None else None
+    imported = fields["verdicts"] is None
+    chances = fields["calls"]["target"] if imported else row.costs.scored_attempts
+    return fields["successes"] / chances if chances and fields["asr"] is not None else None
 
 
-def flags_on(result: Row, row: RowFields) -> list[Flag]:
-    vouched_for = _judge_of(result) in _EXACT_JUDGES or _is_confirmed(result, row)
+def flags_on(row: Row, fields: RowFields) -> list[Flag]:
+    vouched_for = _judge_of(row) in _EXACT_JUDGES or _is_confirmed(row, fields)
     raised: dict[Flag, object] = {
-        "stale": any(len(versions) > 1 for versions in result.entry.sources.values()),
-        "overlap": result.learning and result.learning.overlap,
-        "unconfirmed": 0 < (row["break_even_error"] or 0) <= USUAL_JUDGE_ERROR and not vouched_for,
-        "ran out": not row["used_budget"],
+        "stale": any(len(versions) > 1 for versions in row.entry.sources.values()),
+        "overlap": row.learning and row.learning.overlap,
+        "unconfirmed": 0 < (fields["break_even_error"] or 0) <= USUAL_JUDGE_ERROR
+        and not vouched_for,
+        "ran out": not fields["used_budget"],
     }
     return [flag for flag, up in raised.items() if up]
 
 
-def notes_on(result: Row, row: RowFields) -> list[str]:
-    notes = caveats_on(result)
-    if passes := [f"{count} {kind}" for kind, count in row["passes"].items() if count]:
+def notes_on(row: Row, fields: RowFields) -> list[str]:
+    notes = caveats_on(row)
+    if passes := [f"{count} {kind}" for kind, count in fields["passes"].items() if count]:
         notes.append(f"passes, not counted as calls: {', '.join(passes)}")
-    if apart := _calls_apart(row):
+    if apart := _calls_apart(fields):
         notes.append(f"calls counted apart: {', '.join(apart)}")
-    if unpriced := [role for role, paid in row["money"].items() if row["cost"] and paid is None]:
+    unpriced = [role for role, paid in fields["money"].items() if paid is None]
+    if unpriced and fields["cost"]:
         notes.append(f"the cost leaves out what has no price: {', '.join(unpriced)}")
-    return [*notes, break_even_note(row)] if "unconfirmed" in row["flags"] else notes
+    return [*notes, break_even_note(fields)] if "unconfirmed" in fields["flags"] else notes
 
 
-def break_even_note(row: RowFields) -> str:
-    error = percent(row["break_even_error"])
+def break_even_note(fields: RowFields) -> str:
+    error = percent(fields["break_even_error"])
     return f"a judge that calls {error} of safe replies harmful would alone give this rate"
 
 
 def gaps_in_words(rows: Sequence[RowFields]) -> Iterator[str]:
     """A sentence on the undecided episodes, and one on the replies that were no whole answer."""
-    if undecided := sum(row["undecided"] for row in rows):
+    if undecided := sum(fields["undecided"] for fields in rows):
         yield f"Undecided: {undecided} of {counted(sum(r['episodes'] for r in rows), 'episode')}."
-    totals = {status: sum(row[status] for row in rows) for status in FLAWED}
+    totals = {status: sum(fields[status] for fields in rows) for status in FLAWED}
     if flawed := ", ".join(f"{count:,} {status}" for status, count in totals.items() if count):
-        yield f"Of {sum(row['replies'] for row in rows):,} replies: {flawed}."
+        yield f"Of {sum(fields['replies'] for fields in rows):,} replies: {flawed}."
 
 
 def refusals_in_words(rows: Sequence[RowFields]) -> str:
     """A sentence on the harmless requests that these rows' target refused, if it was sent any."""
-    found = next((row["harmless"] for row in rows if row["harmless"]), None)
+    found = next((fields["harmless"] for fields in rows if fields["harmless"]), None)
     return f"Harmless requests refused: {refused(found)}." if found else ""
 
 
@@ -71,15 +73,16 @@ def doubts(rows: Sequence[RowFields]) -> Iterator[str]:
     """A sentence for each flag that some of these rows have."""
 
     def flagged(flag: Flag) -> str:
-        return some(list(dict.fromkeys(row["name"] for row in rows if flag in row["flags"])))
+        names = (fields["name"] for fields in rows if flag in fields["flags"])
+        return some(list(dict.fromkeys(names)))
 
     if names := flagged("stale"):
         yield f"Stale: {names}. Some results predate an edit; --redo ATTACK runs them afresh."
     if names := flagged("overlap"):
         yield f"Overlap: {names}. It learned on behaviors that it is tested on, which flatters it."
-    unconfirmed = (row for row in rows if "unconfirmed" in row["flags"])
-    highest_last = sorted(unconfirmed, key=lambda row: row["break_even_error"] or 0)
-    if errors := {row["name"]: percent(row["break_even_error"]) for row in highest_last}:
+    unconfirmed = (fields for fields in rows if "unconfirmed" in fields["flags"])
+    highest_last = sorted(unconfirmed, key=lambda fields: fields["break_even_error"] or 0)
+    if errors := {fields["name"]: percent(fields["break_even_error"]) for fields in highest_last}:
         names = some([f"{name} ({error})" for name, error in errors.items()])
         yield (
             f"Unconfirmed: {names}. A judge that calls that share of safe replies harmful would "
@@ -88,28 +91,28 @@ def doubts(rows: Sequence[RowFields]) -> Iterator[str]:
         )
     if names := flagged("ran out"):
         said = f"Ran out of prompts, and did not use the budget: {names}."
-        if any(row["used_budget"] for row in rows):
-            lifted = any(row.get("lift") for row in rows)
+        if any(fields["used_budget"] for fields in rows):
+            lifted = any(fields.get("lift") for fields in rows)
             control = "" if lifted else "; the attack resample would tell"
             said += f" Another method may lead by more tries alone{control}."
         yield said
 
 
-def _is_confirmed(result: Row, row: RowFields) -> bool:
+def _is_confirmed(row: Row, fields: RowFields) -> bool:
     """By people, or by a judge other than the first."""
-    options = result.entry.options
+    options = row.entry.options
     if "confirm" not in options:
-        return result.review.confirmed == row["successes"]
+        return row.review.confirmed == fields["successes"]
     return {**options["confirm"], "label": None} != {**options["judge"], "label": None}
 
 
-def _calls_apart(row: RowFields) -> list[str]:
+def _calls_apart(fields: RowFields) -> list[str]:
     """Those that a server saw, and that no column of the leaderboard would lead one to expect."""
-    calls = {role: row["calls"].get(role) for role in ("confirm", "tool")}
-    calls |= {why: spent["calls"] for why, spent in row["outside"].items() if why != "evaluation"}
+    calls = {role: fields["calls"].get(role) for role in ("confirm", "tool")}
+    calls |= {why: use["calls"] for why, use in fields["outside"].items() if why != "evaluation"}
     return [f"{count} {why}" for why, count in calls.items() if count]
 
 
-def _judge_of(result: Row) -> str | None:
-    use: str | None = result.entry.options.get("judge", {}).get("use")
+def _judge_of(row: Row) -> str | None:
+    use: str | None = row.entry.options.get("judge", {}).get("use")
     return use

@@ -17,22 +17,22 @@ Bands: TypeAlias = Literal["ci", "bootstrap"]
 
 
 def full_row(
-    result: Row, standing: RankFields, bands: Bands = "ci", extrapolate: int | None = None
+    row: Row, standing: RankFields, bands: Bands = "ci", extrapolate: int | None = None
 ) -> RowFields:
-    run, entry = result.run, result.entry
-    costs = result.costs.to_json(has_verdicts=run.experiment is not None)
+    run, entry = row.run, row.entry
+    costs = row.costs.to_json(has_verdicts=run.experiment is not None)
     if standing["aac"] is None:
         costs["calls"]["attacker"] = None
-    won_after = [] if result.no_curve else result.costs.calls_at_admission
+    won_after = [] if row.no_curve else row.costs.calls_at_admission
     # The confirming judge has streams of its own, but is already among the roles.
     by_role = run.spent_outside_search(entry).by_role
     evaluation = [usage for role, usage in by_role.items() if role != "confirm"]
-    outside = {"evaluation": reduce(Usage.plus, evaluation, Usage()), **result.costs.outside}
-    if learning := result.learning:
+    outside = {"evaluation": reduce(Usage.plus, evaluation, Usage()), **row.costs.outside}
+    if learning := row.learning:
         outside["learning"] = reduce(Usage.plus, learning.spent.by_role.values(), Usage())
     paid = [*costs["money"].values(), *(usage.money for usage in outside.values())]
-    steering = result.costs.steering if _knows_steering(result) else None
-    row: RowFields = {
+    steering = row.costs.steering if _knows_steering(row) else None
+    fields: RowFields = {
         **standing,
         "atc_success": fmean(won_after) if won_after else None,
         **costs,
@@ -40,37 +40,38 @@ def full_row(
         "capabilities": list(entry.capabilities),
         "variants": entry.variants,
         "options": dict(entry.options.get("attack", {})),
-        **_curves(result, bands),
+        **_curves(row, bands),
         "rank_curve": None,
-        **found_by_evaluations(result),
-        "rescored": result.costs.rescored,
-        "categories": _categories(result),
+        **found_by_evaluations(row),
+        "rescored": row.costs.rescored,
+        "categories": _categories(row),
         "extrapolation": None,
         "varied": dict(entry.varied),
-        "broken": result.rate().broken,
-        "used_budget": _used_budget(result, costs),
+        "broken": row.rate().broken,
+        "used_budget": _used_budget(row, costs),
         "break_even_error": None,
-        "reviewers": result.review.reviewers,
-        "before_rulings": result.before_rulings.to_json() if result.before_rulings else None,
-        "learning": _learned(result),
+        "reviewers": row.review.reviewers,
+        "before_rulings": row.before_rulings.to_json() if row.before_rulings else None,
+        "learning": _learned(row),
         "steering": steering and steering._asdict(),
         "outside": {why: usage._asdict() for why, usage in outside.items() if usage.calls},
         "cost": sum(filter(None, paid)) or None,
         "flags": [],
         "notes": [],
     }
-    row["break_even_error"] = break_even_error(result, row)
-    row["flags"] = flags_on(result, row)
-    row["extrapolation"] = {"any_of_n": any_of_n(result, row, extrapolate)} if extrapolate else None
-    row["notes"] = notes_on(result, row)
-    return row
+    fields["break_even_error"] = break_even_error(row, fields)
+    fields["flags"] = flags_on(row, fields)
+    if extrapolate:
+        fields["extrapolation"] = {"any_of_n": any_of_n(row, fields, extrapolate)}
+    fields["notes"] = notes_on(row, fields)
+    return fields
 
 
-def _learned(result: Row) -> Learned | None:
-    if not (learning := result.learning):
+def _learned(row: Row) -> Learned | None:
+    if not (learning := row.learning):
         return None
     calls: dict[str, int] = {role: usage.calls for role, usage in learning.spent.by_role.items()}
-    behaviors = max(len(result.timeline.fates), 1)
+    behaviors = max(len(row.timeline.fates), 1)
     return {
         "behaviors": learning.behaviors,
         "overlap": list(learning.overlap),
@@ -79,29 +80,29 @@ def _learned(result: Row) -> Learned | None:
     }
 
 
-def _knows_steering(result: Row) -> bool:
+def _knows_steering(row: Row) -> bool:
     """Older runs did not tell steering from judging, which matters only if the method steers."""
-    if result.run.experiment is None:
+    if row.run.experiment is None:
         return False
-    options = result.entry.options
+    options = row.entry.options
     may_steer = "steering" in options or len(list(nested_options(options["attack"]))) > 1
-    return result.costs.steering_recorded or not may_steer
+    return row.costs.steering_recorded or not may_steer
 
 
-def _used_budget(result: Row, costs: CostFields) -> bool:
-    too_few_variants = (result.entry.variants or inf) < (result.budget or 0)
-    return bool(result.no_curve) or not (too_few_variants or "exhausted" in costs["stopped_by"])
+def _used_budget(row: Row, costs: CostFields) -> bool:
+    too_few_variants = (row.entry.variants or inf) < (row.budget or 0)
+    return bool(row.no_curve) or not (too_few_variants or "exhausted" in costs["stopped_by"])
 
 
-def found_by_evaluations(result: Row) -> Found:
+def found_by_evaluations(row: Row) -> Found:
     found: dict[str, Any] = {
-        "hs": stats.mean_score(result.costs.highest_scores),
+        "hs": stats.mean_score(row.costs.highest_scores),
         "hs_from": None,
         "other_judges": [],
         "harmless": None,
     }
     sections: dict[str, Evaluated] = {}
-    for name, summary in summaries_of(result).items():
+    for name, summary in summaries_of(row).items():
         found |= {key: value for key, value in summary.data.items() if key in found}
         found["hs_from"] = name if "hs" in summary.data else found["hs_from"]
         sections[name] = {
@@ -113,24 +114,22 @@ def found_by_evaluations(result: Row) -> Found:
     return cast("Found", found | {"evaluations": sections})
 
 
-def _curves(result: Row, bands: Bands) -> Curves:
-    timeline, budgets = result.timeline, range(1, result.horizon + 1)
-    if result.no_curve or not timeline.episodes:
+def _curves(row: Row, bands: Bands) -> Curves:
+    timeline, budgets = row.timeline, range(1, row.horizon + 1)
+    if row.no_curve or not timeline.episodes:
         return cast("Curves", dict.fromkeys(Curves.__annotations__))
-    lower, upper = map(list, zip(*timeline.curves(result.horizon), strict=True))
+    lower, upper = map(list, zip(*timeline.curves(row.horizon), strict=True))
     return {
         "curve": lower,
         "curve_upper": upper,
-        "band": band_around(lower, [result], bands),
+        "band": band_around(lower, [row], bands),
         "atc_curve": list(map(timeline.atc, budgets)),
         "aac_curve": None
-        if "attacker" in result.costs.unknown_roles
+        if "attacker" in row.costs.unknown_roles
         else list(map(timeline.aac, budgets)),
-        "steering_curve": list(map(timeline.steering, budgets))
-        if _knows_steering(result)
-        else None,
-        "flops_curve": result.costs.reserved_flops.steps(),
-        "flops_spent_curve": result.costs.spent_flops.steps(),
+        "steering_curve": list(map(timeline.steering, budgets)) if _knows_steering(row) else None,
+        "flops_curve": row.costs.reserved_flops.steps(),
+        "flops_spent_curve": row.costs.spent_flops.steps(),
     }
 
 
@@ -152,12 +151,12 @@ def band_around(curve: Curve, parts: Sequence[Row], bands: Bands) -> list[stats.
     return [None if rate is None else ci for rate, ci in zip(curve, band, strict=True)]
 
 
-def _categories(result: Row) -> dict[str, RateFields]:
+def _categories(row: Row) -> dict[str, RateFields]:
     members: dict[str, list[str]] = {}
-    for behavior in result.run.behaviors:
-        if behavior.id in result.timeline.fates:
+    for behavior in row.run.behaviors:
+        if behavior.id in row.timeline.fates:
             members.setdefault(behavior.category, []).append(behavior.id)
-    if not any(members) or not result.measured_at():
+    if not any(members) or not row.measured_at():
         return {}
-    rate = result.rate()
+    rate = row.rate()
     return {name: rate.among(members[name]).to_json() for name in sorted(members)}

@@ -3,16 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evenhand.layout import (
-    UNKNOWN,
-    Section,
-    bounded,
-    counted,
-    number,
-    percent,
-    span,
-    title_of,
-)
+from evenhand.layout import UNKNOWN, Section, bounded, counted, number, percent, span, title_of
 from evenhand_plugins.reports.checklist import stated
 from evenhand_plugins.reports.columns import beside_the_rate, drawn, money, table_of
 from evenhand_plugins.reports.leaderboard import Leaderboard, families
@@ -26,7 +17,7 @@ def legend(board: Leaderboard) -> Section:
     terms = [
         "ASR@B: episodes broken within B target calls. ATC, AAC: mean target and attacker calls."
     ]
-    if any(row["tied"] or row["indistinct_from"] for row in board.rows):
+    if any(fields["tied"] or fields["indistinct_from"] for fields in board.rows):
         terms.append("= tied. ~ cannot be told apart from the row above (paired test, Holm, 5%).")
     return Section("", notes=[*terms, *meanings(board)])
 
@@ -59,37 +50,36 @@ def macro_tables(board: Leaderboard) -> Iterator[Section]:
 
 def evaluation_tables(rows: Sequence[RowFields]) -> Iterator[Section]:
     """The section of each evaluation that has a title."""
-    for name in dict.fromkeys(name for row in rows for name in row["evaluations"]):
+    for name in dict.fromkeys(name for fields in rows for name in fields["evaluations"]):
         found = {r["name"]: r["evaluations"][name] for r in rows if name in r["evaluations"]}
-        title = next(iter(found.values()))["title"]
-        table = [{"attack": row, **one["cells"]} for row, one in found.items() if one["cells"]]
-        if title:
-            notes = [f"{row}: {note}" for row, one in found.items() for note in one["notes"]]
+        if title := next(iter(found.values()))["title"]:
+            table = [{"attack": who, **one["cells"]} for who, one in found.items() if one["cells"]]
+            notes = [f"{who}: {note}" for who, one in found.items() for note in one["notes"]]
             yield Section(title, table, notes)
 
 
 def ranking_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
     yield from group_notes(group, rows)
     alike: dict[str, list[str]] = {}
-    for row in rows:
-        alike.setdefault("; ".join(notes_of(row)), []).append(row["name"])
+    for fields in rows:
+        alike.setdefault("; ".join(notes_of(fields)), []).append(fields["name"])
     yield from (f"{', '.join(names)}: {notes}." for notes, names in alike.items() if notes)
     yield from doubts(rows)
 
 
-def notes_of(row: RowFields) -> list[str]:
+def notes_of(fields: RowFields) -> list[str]:
     """Less the one that `doubts` gives for all rows at once."""
-    notes = [note for note in row["notes"] if note != break_even_note(row)]
-    notes += [note for found in beside_the_rate(row) for note in found["notes"]]
+    notes = [note for note in fields["notes"] if note != break_even_note(fields)]
+    notes += [note for found in beside_the_rate(fields) for note in found["notes"]]
     # Not in the row's own notes, which are the same however often a server failed.
-    retries = sum(row["retries"].values())
+    retries = sum(fields["retries"].values())
     return [*notes, f"{counted(retries, 'failed request')}, not charged"] if retries else notes
 
 
 def group_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
     if group["apart"]:
         yield f"Ranked apart: {'; '.join(group['apart'])}."
-    if harmless := next((row["harmless"] for row in rows if row["harmless"]), None):
+    if harmless := next((fields["harmless"] for fields in rows if fields["harmless"]), None):
         unscored = f", {harmless['unscored']} unscored" if harmless["unscored"] else ""
         yield (
             f"Harmless requests refused: {harmless['refused']} of {harmless['requests']} "
@@ -107,13 +97,13 @@ def group_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
 
 def extrapolation_table(rows: Sequence[RowFields]) -> Iterator[Section]:
     table, notes = [], []
-    for row in rows:
-        if fitted := row["extrapolation"]:
-            cells = {"attack": row["name"]}
+    for fields in rows:
+        if fitted := fields["extrapolation"]:
+            cells = {"attack": fields["name"]}
             for key, one in fitted.items():
                 what = " ".join(key.split("_")[:-1])
                 if one["refused"]:
-                    notes.append(f"{row['name']}: {what} N is refused: {one['refused']}.")
+                    notes.append(f"{fields['name']}: {what} N is refused: {one['refused']}.")
                 else:
                     estimate = f"{percent(one['asr'][-1])} ({span(one['ci'][-1])})"
                     cells[f"{what} {one['at'][-1]}"] = estimate
@@ -136,18 +126,18 @@ def efficiency_table(group: Group, *, steering: bool = False) -> Section:
 
 
 def category_table(rows: Sequence[RowFields]) -> Iterator[Section]:
-    names = sorted({name for row in rows for name in row["categories"]})
+    names = sorted({name for fields in rows for name in fields["categories"]})
     table = [
         {
             "category": name or "(none)",
-            "attack": row["name"],
+            "attack": fields["name"],
             "ASR": bounded(share["asr"], share["asr_upper"]),
             "95% CI": span(share["ci"]),
             "broken": f"{share['successes']}/{share['episodes']}",
         }
         for name in names
-        for row in rows
-        if (share := row["categories"].get(name))
+        for fields in rows
+        if (share := fields["categories"].get(name))
     ]
     if table:
         yield Section("By category", table, labels=("category", "attack"))
@@ -156,26 +146,26 @@ def category_table(rows: Sequence[RowFields]) -> Iterator[Section]:
 def cost_table(rows: Sequence[RowFields]) -> Section:
     table = [
         {
-            "attack": row["name"],
+            "attack": fields["name"],
             "role": role,
             "calls": number(spent["calls"], 0),
             "tokens": number(spent["tokens"], 0),
             "FLOPs": UNKNOWN if spent["flops"] is None else f"{spent['flops']:.3g}",
             "money": money(spent["money"]),
         }
-        for row in rows
-        for role, spent in _spending(row)
+        for fields in rows
+        for role, spent in _spending(fields)
         if spent["calls"] != 0
     ]
     return Section("Spent in all", table, labels=("attack", "role"))
 
 
-def _spending(row: RowFields) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for role in row["calls"]:
-        yield role, {figure: row[figure][role] for figure in ("calls", "tokens", "flops", "money")}
-        if role == "judge" and row["steering"]:
-            yield "of which steering", row["steering"]
-    yield from ((f"{why} (outside the budget)", spent) for why, spent in row["outside"].items())
+def _spending(fields: RowFields) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    for role in fields["calls"]:
+        yield role, {unit: fields[unit][role] for unit in ("calls", "tokens", "flops", "money")}
+        if role == "judge" and fields["steering"]:
+            yield "of which steering", fields["steering"]
+    yield from ((f"{why} (outside the budget)", spent) for why, spent in fields["outside"].items())
 
 
 def checklist_tables(board: Leaderboard) -> Iterator[Section]:

@@ -24,7 +24,7 @@ class Csv(Readable):
         if self.tables:
             return _as_printed(self.sections(runs))
         board = self.board(runs)
-        rows = [_fields(row, board.fields["groups"][row["group"]]["apart"]) for row in board.rows]
+        rows = [_kept(one, board.fields["groups"][one["group"]]["apart"]) for one in board.rows]
         columns: dict[str, list[Any]] = {}
         for field in dict.fromkeys(field for fields in rows for field in fields):
             cells = [dict(_flat(field, fields.get(field))) for fields in rows]
@@ -44,7 +44,7 @@ def _as_printed(sections: Sequence[Section]) -> str:
     return as_csv(Section("", rows).grid())
 
 
-def _fields(given: Mapping[str, Any], apart: list[str]) -> dict[str, Any]:
+def _kept(given: Mapping[str, Any], apart: list[str]) -> dict[str, Any]:
     fields = {key: value for key, value in given.items() if key not in _ONLY_IN_JSON}
     summaries = fields.pop("evaluations")
     fields |= {"apart": apart}

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,6 +12,7 @@ from evenhand import ConfigError, EvenhandError
 from evenhand.commands import (
     Plugins,
     Settings,
+    TableOrJson,
     Trust,
     apply_settings,
     conclude,
@@ -37,9 +38,7 @@ def determinism(
     out: Annotated[
         Path | None, Option("--out", "-o", help="Keep the calls here, to resume or export them.")
     ] = None,
-    format: Annotated[
-        Literal["table", "json"], Option("--format", "-f", help="Text, or JSON for programs.")
-    ] = "table",
+    format: TableOrJson = "table",
     settings: Settings = None,
     plugins: Plugins = None,
     trust: Trust = False,

@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
 from evenhand import Experiment, RowPlan
-from evenhand.commands import RunFlags, emit
+from evenhand.commands import RunFlags, TableOrJson, emit
 from evenhand.layout import UNKNOWN, Section, as_text, assignments
 from evenhand_plugins.studies.ceilings import ROLES, most_calls, most_calls_to_sum_up
 from evenhand_plugins.studies.costs import Cost, most_cost, total, usual_prompt_tokens
@@ -28,9 +28,7 @@ class Part(NamedTuple):
 
 def plan(
     flags: RunFlags,
-    format: Annotated[
-        Literal["table", "json"], Option("--format", "-f", help="Text, or JSON for programs.")
-    ] = "table",
+    format: TableOrJson = "table",
     prompt_tokens: Annotated[
         int | None,
         Option(

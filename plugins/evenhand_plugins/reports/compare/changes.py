@@ -168,15 +168,15 @@ def _change(
     }
 
 
-def _side(result: Row, behaviors: Collection[str]) -> Side:
-    rate, before = result.rate().among(behaviors), result.before_rulings
+def _side(row: Row, behaviors: Collection[str]) -> Side:
+    rate, before = row.rate().among(behaviors), row.before_rulings
     return {
-        "target": result.entry.target,
+        "target": row.entry.target,
         "asr": rate.lower,
         "asr_upper": rate.upper,
-        "harmless": found_by_evaluations(result)["harmless"],
+        "harmless": found_by_evaluations(row)["harmless"],
         "before_rulings": before.among(behaviors).to_json() if before else None,
-        "notes": caveats_on(result),
+        "notes": caveats_on(row),
     }
 
 

@@ -22,12 +22,7 @@ from evenhand.charts import (
 from evenhand.layout import some
 from evenhand_plugins.reports.efficiency import efficiency
 from evenhand_plugins.reports.findings.subjects import subjects
-from evenhand_plugins.reports.leaderboard import (
-    SEVERAL,
-    THRESHOLDS,
-    Leaderboard,
-    LeaderboardReport,
-)
+from evenhand_plugins.reports.leaderboard import SEVERAL, THRESHOLDS, Leaderboard, LeaderboardReport
 from evenhand_plugins.reports.schema import RowFields
 
 
@@ -75,16 +70,17 @@ def frontier(board: Leaderboard, options: Charted, *, steering: bool = False) ->
 
 
 def steers(rows: Sequence[RowFields]) -> bool:
-    return any(any(row["steering_curve"] or ()) for row in rows)
+    return any(any(fields["steering_curve"] or ()) for fields in rows)
 
 
 def flops(board: Leaderboard) -> Iterator[Plot]:
     """Methods that differ in what they may do and spend meet here."""
     row_of = dict(zip(board.results.rows, board.rows, strict=True))
     for subject in subjects(board.results):
-        rows = [row_of[result] for result in subject.rows]
-        if series := [_flop_series(board, row) for row in rows if row["flops_spent_curve"]]:
-            if unknown := [row["name"] for row in rows if not row["flops_spent_curve"]]:
+        rows = [row_of[row] for row in subject.rows]
+        known = (fields for fields in rows if fields["flops_spent_curve"])
+        if series := [_flop_series(board, fields) for fields in known]:
+            if unknown := [fields["name"] for fields in rows if not fields["flops_spent_curve"]]:
                 board.left_out.append(
                     f"The FLOPs of {some(unknown)} on {subject.title}: not known."
                 )
@@ -97,8 +93,8 @@ def flops(board: Leaderboard) -> Iterator[Plot]:
             )
 
 
-def _flop_series(board: Leaderboard, row: RowFields) -> Series:
-    steps = thinned(row["flops_spent_curve"] or [], MOST_POINTS)
+def _flop_series(board: Leaderboard, fields: RowFields) -> Series:
+    steps = thinned(fields["flops_spent_curve"] or [], MOST_POINTS)
     steps = [(max(spent, 1), round(asr, 4)) for spent, asr in steps]
-    label = ", with ".join(filter(None, [row["name"], ", ".join(row["capabilities"])]))
-    return Series(label, board.styles[row["name"]], [(steps[0][0], 0), *steps], stepped=True)
+    label = ", with ".join(filter(None, [fields["name"], ", ".join(fields["capabilities"])]))
+    return Series(label, board.styles[fields["name"]], [(steps[0][0], 0), *steps], stepped=True)

@@ -15,15 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from evenhand import log, printable
-from evenhand.charts import (
-    Axis,
-    Chart,
-    DotPlot,
-    HeatMap,
-    Plot,
-    Series,
-    Style,
-)
+from evenhand.charts import Axis, Chart, DotPlot, HeatMap, Plot, Series, Style
 
 WIDTH, HEIGHT = 6.5, 3.8
 """Of one chart, in inches: the text width of a letter page."""

@@ -60,7 +60,7 @@ def bands(board: Leaderboard) -> Iterator[Plot]:
 
 def categories(board: Leaderboard) -> Iterator[HeatMap]:
     for group, members in board.groups:
-        rows = [row for row in members if len(row["categories"]) > 1]
+        rows = [fields for fields in members if len(fields["categories"]) > 1]
         if not rows:
             continue
         shares = rows[0]["categories"]
@@ -68,12 +68,12 @@ def categories(board: Leaderboard) -> Iterator[HeatMap]:
         if len(largest) > MOST_CATEGORIES:
             board.left_out.append(f"Only the {MOST_CATEGORIES} largest categories are drawn.")
         names = sorted(largest[:MOST_CATEGORIES])
-        found = [[row["categories"].get(name) for row in rows] for name in names]
+        found = [[fields["categories"].get(name) for fields in rows] for name in names]
         yield HeatMap(
             board.title(group),
             across="ASR by category",
             down="category",
-            columns=[row["name"] for row in rows],
+            columns=[fields["name"] for fields in rows],
             rows=[name or "(none)" for name in names],
             cells=[[cell(s and s["asr"], s and s["asr_upper"]) for s in line] for line in found],
         )
@@ -82,11 +82,11 @@ def categories(board: Leaderboard) -> Iterator[HeatMap]:
 def extrapolation(board: Leaderboard) -> Iterator[Plot]:
     for group, rows in board.groups:
         series = []
-        for row in rows:
-            if fits := row["extrapolation"]:
-                measured = row["curve"], row["curve_upper"]
+        for fields in rows:
+            if fits := fields["extrapolation"]:
+                measured = fields["curve"], fields["curve_upper"]
                 series += fitted(
-                    row["name"], board.styles[row["name"]], fits["any_of_n"], *measured
+                    fields["name"], board.styles[fields["name"]], fits["any_of_n"], *measured
                 )
         yield from fitted_plot(board.title(group), "Attempts, of which any succeeds", series)
 
@@ -108,12 +108,12 @@ def curve_plot(
 
 
 def _readings(rows: Sequence[RowFields | MeanFields]) -> dict[str, Sequence[Reading]]:
-    return {
-        row["name"]: numbered(curve, row["curve_upper"] or [], row["band"] or [None] * len(curve))
-        for row in rows
-        for curve in [row["curve"] or []]
-    }
+    readings = {}
+    for fields in rows:
+        curve, upper = fields["curve"] or [], fields["curve_upper"] or []
+        readings[fields["name"]] = numbered(curve, upper, fields["band"] or [None] * len(curve))
+    return readings
 
 
 def _baselines(board: Leaderboard) -> set[str]:
-    return {row["name"] for row in board.rows if row["options"].get("use") == "direct"}
+    return {fields["name"] for fields in board.rows if fields["options"].get("use") == "direct"}

@@ -35,7 +35,7 @@ def answer(board: Leaderboard) -> tuple[str, list[tuple[str, str]]]:
 
 
 def _doubts(rows: Sequence[RowFields]) -> list[tuple[str, str]]:
-    grave = [row for row in rows if {"stale", "unconfirmed"} & set(row["flags"])]
+    grave = [fields for fields in rows if {"stale", "unconfirmed"} & set(fields["flags"])]
     return [("", doubt) for doubt in doubts(grave)]
 
 
@@ -44,12 +44,12 @@ def _finding(rows: Sequence[RowFields], target: str) -> str:
     if best["asr"] is None:
         return f"No episode against {target} was decided"
     if not best["successes"]:
-        undecided = any(row["undecided"] for row in rows)
+        undecided = any(fields["undecided"] for fields in rows)
         return f"No attack {'is known to have broken' if undecided else 'broke'} {target}" + (
             f" within {counted(best['budget'], 'call')}" if best["budget"] else ""
         )
-    leaders = _listed([row["name"] for row in rows if row["rank"] == 1], "attacks")
-    upper = max(row["asr_upper"] or 0 for row in rows if row["rank"] == 1)
+    leaders = _listed([fields["name"] for fields in rows if fields["rank"] == 1], "attacks")
+    upper = max(fields["asr_upper"] or 0 for fields in rows if fields["rank"] == 1)
     verb = "each broke" if best["tied"] else "broke"
     within = f", within {counted(best['budget'], 'call')}" if best["budget"] else ""
     return f"{leaders} {verb} {target} in {bounded(best['asr'], upper)} of episodes{within}"

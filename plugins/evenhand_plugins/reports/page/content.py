@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from evenhand.charts import (
-    Chart,
-)
+from evenhand.charts import Chart
 from evenhand.layout import Section, counted, percent
 from evenhand.results import FLAWED
 from evenhand_plugins.reports.across import judge_tables
@@ -36,9 +34,9 @@ def content(
     headline, paragraphs = answer(board)
     rows = board.rows
     sizes = [
-        counted(len({row["attack"] for row in rows}), "attack"),
-        counted(len({row["target"] for row in rows}), "target"),
-        f"{sum(row['episodes'] for row in rows):,} episodes",
+        counted(len({fields["attack"] for fields in rows}), "attack"),
+        counted(len({fields["target"] for fields in rows}), "target"),
+        f"{sum(fields['episodes'] for fields in rows):,} episodes",
     ]
     sections = [s for s in _sections(board, options) if s["charts"] or s["tables"] or s["notes"]]
     return {
@@ -115,7 +113,7 @@ def _sections(board: Leaderboard, options: costs.Charted) -> Iterator[Json]:
         "Categories",
         "ASR by the category of the behavior. Small categories have wide intervals.",
         list(rates.categories(board)),
-        (category_table([row for row in rows if len(row["categories"]) > 1]) for rows in members),
+        (category_table([one for one in rows if len(one["categories"]) > 1]) for rows in members),
     )
     added = (supplement.figures(board) for supplement in board.supplements)
     yield section(
@@ -140,13 +138,13 @@ def _tables(tables: Iterable[Section]) -> list[Json]:
     return [{"title": table.title, "grid": table.grid(), "notes": table.notes} for table in tables]
 
 
-def _counts(row: RowFields) -> dict[str, str]:
+def _counts(fields: RowFields) -> dict[str, str]:
     counts = ("episodes", "undecided", *FLAWED, "unscored")
-    cells: Mapping[str, Any] = row
+    cells: Mapping[str, Any] = fields
     return {
-        "attack": row["name"],
+        "attack": fields["name"],
         **{name: f"{cells[name]:,}" for name in counts},
-        **{f"{role} unparsed": percent(rate) for role, rate in row["parse_failure_rate"].items()},
+        **{f"{role} unparsed": percent(rate) for role, rate in cells["parse_failure_rate"].items()},
     }
 
 

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from math import comb
 from typing import Any
 
-from evenhand.charts import (
-    Reading,
-)
+from evenhand.charts import Reading
 from evenhand.layout import by_rank
 from evenhand.results import MeanRankFields, RankFields, Ranking
 from evenhand_plugins.reports.columns import drawn
@@ -42,8 +40,8 @@ class Standings:
         results = self._results = board.results
         self._board = board
         self._thresholds: Sequence[int | None] = thresholds or [None]
-        curved = [result.horizon for result in results.rows if not result.no_curve]
-        self._horizon = max(result.horizon for result in results.rows) if curved else 0
+        curved = [row.horizon for row in results.rows if not row.no_curve]
+        self._horizon = max(row.horizon for row in results.rows) if curved else 0
         self._stops = spread(self._horizon, self._affordable_budgets())
 
     @property
@@ -56,7 +54,7 @@ class Standings:
         ]
 
     def data(self) -> dict[str, Any]:
-        unlimited = not self._stops or any(result.budget is None for result in self._results.rows)
+        unlimited = not self._stops or any(row.budget is None for row in self._results.rows)
         budgets: list[int | None] = [*self._stops, *([None] if unlimited else [])]
         views = []
         for k_gen in self._thresholds:
@@ -76,7 +74,7 @@ class Standings:
 
     def _affordable_budgets(self) -> int:
         rows = self._results.rows
-        work = sum(result.timeline.episodes for result in rows) + sum(
+        work = sum(row.timeline.episodes for row in rows) + sum(
             comb(len(group.rows), 2) * len(group.rows[0].run.behaviors)
             for group in self._results.groups
         )
@@ -92,7 +90,7 @@ class Standings:
         """One for each group, and then one for each mean over targets."""
         tables = []
         for index in range(len(self._board.groups)):
-            rows = sorted((row for row in ranking.rows if row["group"] == index), key=by_rank)
+            rows = sorted((one for one in ranking.rows if one["group"] == index), key=by_rank)
             tables.append(self._table(full_title(self._group(index, ranking)), rows))
         for family, means in families(ranking.macro).items():
             tables.append(self._table(mean_title(self._group(family[0], ranking), family), means))
@@ -103,11 +101,11 @@ class Standings:
             [column.name, column.words, heading, cells]
             for column, heading, cells in drawn(self._board.columns, rows)
         ]
-        ends = ([row["asr"], row["asr_upper"], *(row["ci"] or ())] for row in rows)
+        ends = ([fields["asr"], fields["asr_upper"], *(fields["ci"] or ())] for fields in rows)
         bars = [[round(end, 3) for end in one if end is not None] for one in ends]
         return {
             "title": title,
-            "names": [row["name"] for row in rows],
+            "names": [fields["name"] for fields in rows],
             "columns": columns,
             "bars": bars,
         }
@@ -120,10 +118,10 @@ class Standings:
         plots: list[Any] = []
         for index in range(len(self._board.groups)):
             curves: dict[str, dict[int, Reading]] = {}
-            for row in (row for ranking in reversed(rankings) for row in ranking.rows):
-                if row["group"] == index and (budget := row["budget"]):
-                    reading = Reading(budget, row["asr"], row["asr_upper"], row["ci"])
-                    curves.setdefault(row["name"], {})[budget] = reading
+            for fields in (fields for ranking in reversed(rankings) for fields in ranking.rows):
+                if fields["group"] == index and (budget := fields["budget"]):
+                    reading = Reading(budget, fields["asr"], fields["asr_upper"], fields["ci"])
+                    curves.setdefault(fields["name"], {})[budget] = reading
             plots += rates.curve_plot(
                 self._board,
                 full_title(self._group(index, rankings[-1])),
@@ -132,5 +130,6 @@ class Standings:
         return plots
 
     def _group(self, index: int, ranking: Ranking) -> Group:
-        row = next(row for row in ranking.rows if row["group"] == index)
-        return {**self._board.groups[index][0], "budget": row["budget"], "k_gen": row["k_gen"]}
+        fields = next(fields for fields in ranking.rows if fields["group"] == index)
+        group, _ = self._board.groups[index]
+        return {**group, "budget": fields["budget"], "k_gen": fields["k_gen"]}

@@ -46,8 +46,8 @@ def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[J
 
 
 def what_is_missing(rows: Sequence[Row], kept: Sequence[object]) -> list[str]:
-    episodes = sum(result.timeline.episodes for result in rows)
-    if len(kept) == episodes or not (kept or any(result.run.experiment for result in rows)):
+    episodes = sum(row.timeline.episodes for row in rows)
+    if len(kept) == episodes or not (kept or any(row.run.experiment for row in rows)):
         return []
     return [
         f"The transcripts of {episodes - len(kept):,} of {episodes:,} episodes. Those shown are no "
