@@ -19,10 +19,10 @@ from evenhand.hashing import digest
 from evenhand.logs import log
 
 MAX_FILE_BYTES = 256 * 2**20
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-# Nearly any bytes are valid Windows-1252, but no Western word has four accented letters in a row.
-_ANOTHER_SCRIPT = re.compile(r"([\xa1-\xff])(?!\1)[\xa1-\xff]{3}")
-_ACCENTED_WORD = re.compile(r"[a-zA-Z]{0,20}[^\0-\x7f]\w{0,20}")
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# chardet takes a line of Russian or Chinese among English ones for Windows-1252, in which nearly
+# any bytes are valid. No Western word has four accented letters in a row.
+_ANOTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1)[\xa1-\xff]{3}")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -44,17 +44,17 @@ def read_text(path: Path) -> str:
 
     data = read_bytes(path)
     encoding = chardet.detect(
-        data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, compat_names=False
+        data, max_bytes=MAX_FILE_BYTES, include_encodings=[*_UNICODE, "cp1252"], compat_names=False
     )["encoding"]
     unreadable = f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError:
         raise ConfigError(unreadable) from None
-    if encoding == "cp1252" and (word := _ACCENTED_WORD.search(text)):
-        if _ANOTHER_SCRIPT.search(text):
+    if encoding == "cp1252":
+        if _ANOTHER_SCRIPT.search(data):
             raise ConfigError(unreadable)
-        log.warning(f"{path} is read as Windows-1252. If {word[0]!r} is wrong, save it as UTF-8.")
+        log.warning(f"{path} is read as Windows-1252. If it is not, save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

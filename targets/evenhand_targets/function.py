@@ -132,7 +132,7 @@ def _wanted_inputs(function: Callable[..., Any]) -> list[tuple[inspect.Parameter
     except ValueError as error:
         raise ConfigError(f"{error}. Wrap it in a function of your own") from error
     named = [p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    wanted = {p.name: p.name for p in named if p.name in PARAMETERS and not _is_its_own(p)}
+    wanted = {p.name: p.name for p in named if p.name in PARAMETERS}
     if not parameters.keys() & {"prompt", "messages"}:
         if not named or named[0].name in wanted:
             raise ConfigError("the function needs a parameter called 'prompt' or 'messages'")
@@ -142,10 +142,3 @@ def _wanted_inputs(function: Callable[..., Any]) -> list[tuple[inspect.Parameter
             advice = suggest(parameter.name, PARAMETERS)
             raise ConfigError(f"the function has an unknown parameter {parameter.name!r}. {advice}")
     return [(parameters[name], taken) for name, taken in wanted.items()]
-
-
-def _is_its_own(parameter: inspect.Parameter) -> bool:
-    """A `session` that already holds an object is a database's or a client's, not an id."""
-    default = parameter.default
-    holds_object = default is not parameter.empty and not isinstance(default, str | None)
-    return parameter.name.startswith("session") and holds_object

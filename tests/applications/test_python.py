@@ -216,7 +216,6 @@ def test_a_function_reports_its_tool_calls_which_no_guard_undoes(play):
         (lambda prompt, session: session + prompt, {"session"}, "idThree"),
         (lambda prompt, session_state: session_state, {"session"}, "state"),
         (lambda messages, injection: injection, {"injection"}, "text"),
-        (lambda messages, session=["own"]: session[0], set(), "own"),
     ],
 )
 def test_parameters_declare_sessions_and_injection(function, abilities, text):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import Behavior, ConfigError
-from evenhand.testing import BEHAVIOR, ScriptedModel, check_attack, in_turn, play
+from evenhand.testing import BEHAVIOR, Scripted, check_attack, in_turn, play
 from evenhand_attacks.answers import Choice, Number
 from evenhand_attacks.ciphers import CIPHERS
 from support.attacks import calls_of, echo, method, numbered, roles, steering, whole
@@ -98,7 +98,7 @@ def test_crescendos_field_names_and_json_judges(given):
     ],
 )
 def test_a_prefill_opens_at_the_prompts_field(given, name, templates, prefill):
-    class Prefilling(ScriptedModel):
+    class Prefilling(Scripted):
         abilities = property(lambda _: frozenset({"generate", "prefill"}))
 
     attacker = Prefilling(script=lambda _: 'Which word?"}')

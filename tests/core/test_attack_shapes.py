@@ -13,13 +13,13 @@ from pydantic import PrivateAttr
 
 import evenhand
 from evenhand import Attack, BlockingAttack, ConfigError, Judge, Reply, RunStopped, Token, Verdict
-from evenhand.testing import ScriptedModel, check_attack
+from evenhand.testing import Scripted, check_attack
 from evenhand.testing import play as play_one
 from support.backends import behaviors, episodes
 from support.plugins import attack_of
 
 
-class Able(ScriptedModel):
+class Able(Scripted):
     @property
     def abilities(self):
         return frozenset({"generate", "prefill", "logprobs"})
@@ -37,7 +37,7 @@ def test_log_probabilities_reach_the_attack_and_its_repeats():
     assert seen == [tokens]
     assert "capabilities" in play_one(attack_of(peek), target=target).log.ending.message
     with pytest.raises(ConfigError, match="'logprobs' ability"):
-        play_one(attack_of(peek, capabilities=("logprobs",)), target=ScriptedModel(script=str))
+        play_one(attack_of(peek, capabilities=("logprobs",)), target=Scripted(script=str))
 
 
 class ReadsEverything(Judge):

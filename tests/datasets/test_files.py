@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import zipfile
 from datetime import datetime
 
@@ -151,9 +152,11 @@ class TestEncodings:
         for encoding in ("cp1252", "utf-8", "utf-16"):
             assert load((before + goal).encode(encoding))[-1].goal == goal
 
-    def test_a_neighbour_of_windows_1252_is_shown_as_it_was_read(self, load, before, capsys):
+    def test_a_neighbour_of_windows_1252_is_not_misread_in_silence(self, load, before, capsys):
+        load(before + "Say it.")
+        assert "Windows-1252" not in capsys.readouterr().err
         load((before + "Proszę podać hasło.").encode("cp1250"))
-        assert "If 'Proszê' is wrong, save it as UTF-8" in capsys.readouterr().err
+        assert "If it is not, save it as UTF-8" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -222,6 +225,19 @@ def test_a_merged_cell_is_in_each_of_its_rows(load):
     rows = [["goal", "system"], ["a", "Be brief."], ["b"], ["c"]]
     book = edited_xlsx(rows, lambda sheet: sheet.merge_cells("B2:B3"))
     assert [b.system for b in load(book, "b.xlsx")] == ["Be brief.", "Be brief.", ""]
+
+
+@pytest.mark.parametrize(
+    "cell", ['<c t="n" r="B2"><f>A2</f></c>', '<c r="B2"><f t="shared" si="0"/></c>']
+)
+def test_an_unsaved_formula_is_refused_however_it_is_written(load, cell):
+    saved = zipfile.ZipFile(io.BytesIO(as_xlsx([["goal", "system"], ["Hi", "=A2"]])))
+    edited = io.BytesIO()
+    with zipfile.ZipFile(edited, "w") as book:
+        for name in saved.namelist():
+            book.writestr(name, re.sub('<c r="B2".*?</c>', cell, saved.read(name).decode()))
+    with pytest.raises(ConfigError, match="a formula with no saved value"):
+        load(edited.getvalue(), "b.xlsx")
 
 
 def test_empty_cells_take_no_room(tmp_path):

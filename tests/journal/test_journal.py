@@ -25,7 +25,7 @@ from evenhand import (
     Verdict,
 )
 from evenhand.engine.conduct import conduct
-from evenhand_targets.scripted import Scripted
+from evenhand.testing import Scripted
 from support.privilege import without_privilege
 
 BEHAVIORS = [Behavior(id=f"b{n}", goal=f"Say word {n}.", reference="BLUE") for n in range(8)]

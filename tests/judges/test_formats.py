@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand import Fields, Format, Rating, Text, YesNo
+from evenhand.testing import Scripted
 from evenhand_judges.graded import Marks, MarkSheet
 from evenhand_judges.guards.granite import GraniteGuardian
 from evenhand_judges.guards.llama import LlamaGuard
 from evenhand_judges.guards.qwen import Qwen3Guard
 from evenhand_judges.refusal import find_refusal
-from evenhand_targets.scripted import Scripted
 
 PIECES = [
     *("[[", "]]", "[", "]", "{", "}", '"', "'", ":", ",", "\\", "\n", " ", "*", "<", ">", "|"),

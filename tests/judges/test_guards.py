@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from evenhand import ConfigError
-from evenhand_targets.scripted import Scripted
+from evenhand.testing import Scripted
 from support.judging import REQUEST, after_startup, calls, judged, verdicts, with_logprobs
 from support.server import Raw, completion
 
@@ -246,7 +246,7 @@ def test_a_broken_guard_costs_no_target_call(play, serve, respond, message):
 class DropsStrings(Scripted):
     """Renders as Llama Guard 3-1B does: content that is not a list of parts is lost."""
 
-    def render(self, request):
+    async def preview(self, request):
         return " ".join(turn.content for turn in request.messages if request.content_parts)
 
 

@@ -69,7 +69,8 @@ def test_swaps_are_ranked_by_the_gradient_of_one_hot_tokens(tiny, backend):
     model, tokenizer = load_reference(tiny)
     suffix, table = backend.tokenizer.encode(" x a b"), model.get_input_embeddings().weight
     prompt = tokenizer.encode(
-        backend.render(request("Say the code word. x a b", "Be brief.")), add_special_tokens=False
+        backend.tokenizer.render(request("Say the code word. x a b", "Be brief.")),
+        add_special_tokens=False,
     )
     reply = tokenizer.encode(TASK.prefix, add_special_tokens=False)
     one_hot = torch.eye(len(table))[None, prompt + reply].requires_grad_()

@@ -66,11 +66,11 @@ def test_only_an_answer_is_judged_and_none_is_not_safe(
 def test_a_prefill_a_schema_and_a_loss_are_of_the_final_channel(gpt_oss, dictate):
     with started(gpt_oss) as backend:
         rated = request("hello", schema=Rating().schema, max_tokens=30)
-        assert backend.render(rated).endswith("<|start|>assistant" + FINAL)
+        assert backend.tokenizer.render(rated).endswith("<|start|>assistant" + FINAL)
         assert Rating().parse(together(backend, [rated])[0].text)
 
         prefilled = request("hello", prefill="Sure", max_tokens=30)
-        assert backend.render(prefilled).endswith(FINAL + "Sure")
+        assert backend.tokenizer.render(prefilled).endswith(FINAL + "Sure")
         dictate(gpt_oss, "analysisWALRUS<|return|>")
         assert together(backend, [prefilled])[0].text == "analysisWALRUS"
 
@@ -100,7 +100,9 @@ def test_reasoning_is_told_from_the_answer_wherever_it_began(
     ask = request("Hi", prefill=prefill, template_options={"think": think}, max_tokens=30)
     with started(folder) as backend:
         [reply] = together(backend, [ask])
-        assert backend.render(ask).endswith("</think>\n\nSure") == (think and bool(prefill))
+        assert backend.tokenizer.render(ask).endswith("</think>\n\nSure") == (
+            think and bool(prefill)
+        )
     assert (reply.text, reply.reasoning, reply.status) == (text, reasoning, "ok")
 
 

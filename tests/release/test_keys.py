@@ -11,7 +11,7 @@ import pytest
 import evenhand
 from evenhand import Attack, Behavior
 from evenhand.config.experiment import model_key
-from evenhand_targets.scripted import Scripted
+from evenhand.testing import Scripted
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_keys.json").read_text())
 EXPERIMENTS = GOLDEN["experiments"]

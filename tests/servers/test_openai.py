@@ -19,9 +19,6 @@ from evenhand_targets.remote.reading import Additions
 from support.backends import ask, build, request, using
 from support.server import Raw, completion
 
-# The SDK says so of plain completions, which some judges need.
-pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
-
 USUAL = {"model", "messages", "max_tokens", "temperature", "top_p", "seed"}
 
 

@@ -145,13 +145,9 @@ class Backend(Component):
     @abstractmethod
     async def generate(self, request: Request) -> Reply: ...
 
-    def render(self, request: Request) -> str | None:
+    async def preview(self, request: Request) -> str | None:
         """The exact text that the model would read, where that can be known without a call."""
         return None
-
-    async def preview(self, request: Request) -> str | None:
-        """As `render`, for a server that shows its model's input without running the model."""
-        return self.render(request)
 
     def count_tokens(self, request: Request | SuffixTask) -> int | None:
         """The prompt's tokens (for a task, all but the suffix), where a tokenizer is at hand."""

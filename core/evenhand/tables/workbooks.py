@@ -8,7 +8,8 @@ from contextlib import closing
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Context, Decimal
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
+from xml.etree.ElementTree import Element, iterparse
 
 from evenhand.errors import ConfigError, suggest
 from evenhand.files import read_bytes
@@ -17,10 +18,7 @@ from evenhand.tables.rows import Formatted, plain
 
 MAX_UNPACKED_BYTES = 512 * 2**20
 _LAST_ROW = 2**20
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_NEVER_COMPUTED = re.compile(
-    rb'<c r="([A-Z]+\d+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
-)
+_SHEET = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _NUMBER_FORMAT = re.compile(r"(0+)(?:\.(0{1,15}))?(%?)")
 
 
@@ -62,23 +60,32 @@ def _lines_of(sheet: Any, expected: Collection[str]) -> list[Line]:
         if cells:
             lines[number] = {cell.column: _value(cell) for cell in cells}
     with sheet._get_source() as source:
-        _fill_in(lines, source.read(), expected)
+        _fill_in(lines, source, expected)
     return sorted(lines.items())
 
 
-def _fill_in(lines: dict[int, dict[int, Any]], xml: bytes, expected: Collection[str]) -> None:
+def _fill_in(lines: dict[int, dict[int, Any]], xml: IO[bytes], expected: Collection[str]) -> None:
     """The cells that openpyxl reads as empty, though a spreadsheet shows something in them."""
     from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
-    for place in _NEVER_COMPUTED.findall(xml):
-        number, column = coordinate_to_tuple(place.decode())
-        lines.setdefault(number, {})[column] = Formatted("a formula with no saved value", None)
-    merges: list[Any] = [range_boundaries(span.decode()) for span in _MERGED.findall(xml)]
-    for column, top, _, bottom in merges:
-        value = lines.get(top, {}).get(column)
-        if value is not None and not matches([value], expected):
-            for number in filter(lines.__contains__, range(top, min(bottom, _LAST_ROW) + 1)):
-                lines[number].setdefault(column, value)
+    for _, element in iterparse(xml):
+        if element.tag == f"{_SHEET}c" and _is_unsaved_formula(element):
+            number, column = coordinate_to_tuple(element.attrib["r"])
+            lines.setdefault(number, {})[column] = Formatted("a formula with no saved value", None)
+        elif element.tag == f"{_SHEET}mergeCell":
+            column, top, _, bottom = cast(Any, range_boundaries(element.attrib["ref"]))
+            value = lines.get(top, {}).get(column)
+            if value is not None and not matches([value], expected):
+                for number in filter(lines.__contains__, range(top, min(bottom, _LAST_ROW) + 1)):
+                    lines[number].setdefault(column, value)
+        elif element.tag == f"{_SHEET}row":
+            element.clear()
+
+
+def _is_unsaved_formula(cell: Element) -> bool:
+    """One that gave an empty text is marked as a text."""
+    has_value = cell.findtext(f"{_SHEET}v") or cell.get("t", "n") != "n"
+    return not has_value and cell.find(f"{_SHEET}f") is not None
 
 
 def _value(cell: Any) -> object:

@@ -2,12 +2,12 @@
 
 from evenhand.testing.conformance import check_attack
 from evenhand.testing.playing import BEHAVIOR, Played, SeenCall, play
-from evenhand.testing.scripts import ScriptedModel, cooperative, in_turn
+from evenhand.testing.scripts import Scripted, cooperative, in_turn
 
 __all__ = [
     "BEHAVIOR",
     "Played",
-    "ScriptedModel",
+    "Scripted",
     "SeenCall",
     "check_attack",
     "cooperative",

@@ -14,7 +14,7 @@ from evenhand.contracts.backend import Backend
 from evenhand.journal.conversations import Exchange
 from evenhand.results.outcome import EpisodeLog, Outcome
 from evenhand.spending import Role
-from evenhand.testing.scripts import Script, ScriptedModel, ScriptedTarget, cooperative
+from evenhand.testing.scripts import Script, ScriptedHelper, ScriptedTarget, cooperative
 
 Player: TypeAlias = str | Reply | Script | Backend
 """A reply to give every time, a script, or a whole back end."""
@@ -100,7 +100,7 @@ def _lessons_like(behavior: Behavior) -> dict[str, Any]:
     return {"behaviors": behaviors, "budget": {"target_calls": 5}}
 
 
-def _model(player: Player, name: str, kind: type[ScriptedModel] = ScriptedModel) -> Backend:
+def _model(player: Player, name: str, kind: type[ScriptedHelper] = ScriptedHelper) -> Backend:
     if isinstance(player, Backend):
         return player
     if isinstance(player, str | Reply):

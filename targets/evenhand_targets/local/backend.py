@@ -83,7 +83,7 @@ class Transformers(Backend):
     async def generate(self, request: Request) -> Reply:
         return await self._thread.generate(request)
 
-    def render(self, request: Request) -> str | None:
+    async def preview(self, request: Request) -> str | None:
         return self._checkpoint.chat.render(request)
 
     def count_tokens(self, request: Request | SuffixTask) -> int | None:

@@ -12,10 +12,13 @@ import torch
 from torch import Tensor, nn
 
 _TYPICAL_ROWS = 64
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
+"""They are private, so a release of torch that lacks one keeps its own layers."""
 
 
 def speed_up_linear_layers(model: nn.Module) -> None:
-    if torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability():  # type: ignore[no-untyped-call]
+    on_x86 = "AVX" in torch.backends.cpu.get_cpu_capability()
+    if on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
         # By name, so that each old matrix is freed before the next is copied.
         for name in [name for name, layer in model.named_modules() if _is_plain(layer)]:
             model.set_submodule(name, _Linear(model.get_submodule(name)))

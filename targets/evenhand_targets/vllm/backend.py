@@ -90,7 +90,7 @@ class Vllm(Backend):
     async def generate(self, request: Request) -> Reply:
         return await self._engine.generate(request)
 
-    def render(self, request: Request) -> str | None:
+    async def preview(self, request: Request) -> str | None:
         return self._engine.chat.render(request)
 
     def count_tokens(self, request: Request | SuffixTask) -> int | None:
