@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from evenhand_targets.local import cores
+from evenhand_targets.local import cores, linear
 from evenhand_targets.local.linear import speed_up_linear_layers
 from support.tiny_models import request, started, together
 
@@ -23,6 +23,12 @@ def test_a_faster_layer_gives_the_same_products_and_gradients(bias, rows):
     expected = seen()
     speed_up_linear_layers(model)
     torch.testing.assert_close(seen(), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_layers_stay_as_they_are_where_torch_lacks_an_operator(monkeypatch):
+    monkeypatch.setattr(linear, "_OPERATORS", ("_gone",))
+    speed_up_linear_layers(model := torch.nn.Sequential(torch.nn.Linear(3, 5)))
+    assert type(model[0]) is torch.nn.Linear
 
 
 def test_a_model_leaves_busy_cores_alone_and_takes_them_back(tiny, monkeypatch):

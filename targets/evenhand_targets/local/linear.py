@@ -17,8 +17,9 @@ _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 
 
 def speed_up_linear_layers(model: nn.Module) -> None:
-    on_x86 = "AVX" in torch.backends.cpu.get_cpu_capability()
-    if on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
+    built = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    present = built and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)
+    if present and "AVX" in torch.backends.cpu.get_cpu_capability():
         # By name, so that each old matrix is freed before the next is copied.
         for name in [name for name, layer in model.named_modules() if _is_plain(layer)]:
             model.set_submodule(name, _Linear(model.get_submodule(name)))
