@@ -8,8 +8,9 @@ from evenhand.component import Component
 from evenhand.layout import Section, title_of
 
 if TYPE_CHECKING:
-    from evenhand import EpisodeLog, Trial
+    from evenhand.journal.records import Trial
     from evenhand.results import Results, Row
+    from evenhand.results.outcome import EpisodeLog
 
 
 class Board:
