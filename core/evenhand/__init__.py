@@ -6,36 +6,31 @@ The public API is these names, and the modules `charts`, `commands`, `layout`, `
 
 from evenhand.api import arun, evaluate, load, read_experiment, run, store_rulings
 from evenhand.behavior import Behavior, PublicBehavior
-from evenhand.chat import (
-    Conversation,
-    Message,
-    Prompt,
-    Reply,
-    Request,
-    Token,
-    ToolCall,
-    as_conversation,
-)
 from evenhand.component import Component, Option
-from evenhand.config.experiment import Experiment, RowPlan
-from evenhand.contracts.admission import Admission, Repeat
+from evenhand.config.experiment import Experiment, Job, RowPlan
+from evenhand.contracts.admission import Admission, Candidate
 from evenhand.contracts.attack import Attack, Helper
 from evenhand.contracts.backend import Ability, Backend, Measured, SuffixTask, Tokenizer
 from evenhand.contracts.budget import Budget
 from evenhand.contracts.column import Column
-from evenhand.contracts.dataset import Dataset
-from evenhand.contracts.defense import Defense
-from evenhand.contracts.evaluation import Ceiling, Evaluation, Summary, summaries_of
-from evenhand.contracts.executor import Executor, Job, Pace, Recorder
-from evenhand.contracts.judge import Judge, Odds, Verdict
+from evenhand.contracts.context import JudgeContext, Model
+from evenhand.contracts.dataset import Dataset, load_behaviors
+from evenhand.contracts.episode import Attempt, Episode
+from evenhand.contracts.evaluation import (
+    Ceiling,
+    Evaluation,
+    EvaluationContext,
+    Probe,
+    Summary,
+    summaries_of,
+)
+from evenhand.contracts.executor import Executor, Pace, Recorder
+from evenhand.contracts.judge import Judge
+from evenhand.contracts.layer import Defense, Layer, LayerContext, Placement
 from evenhand.contracts.report import Report
 from evenhand.contracts.supplement import Board, Supplement, Topic
-from evenhand.contracts.tool import Tool
+from evenhand.contracts.verdict import Odds, Verdict
 from evenhand.engine.blocking import BlockingAttack, BlockingEpisode
-from evenhand.engine.contexts import CallStream, DefenseContext, EvaluationContext, JudgeContext
-from evenhand.engine.episode import Episode
-from evenhand.engine.model import Model
-from evenhand.engine.trials import Attempt, Candidate
 from evenhand.engine.worker import Worker
 from evenhand.errors import (
     ConfigError,
@@ -47,25 +42,35 @@ from evenhand.errors import (
     require_extra,
     suggest,
 )
-from evenhand.files import TextFile, import_file, read_bytes, read_text, read_toml
-from evenhand.formats import PARSE_TRIES, Fields, Format, Rating, Text, YesNo
-from evenhand.functions import UsersFunction, function_digest, import_function
-from evenhand.hashing import digest
+from evenhand.generation import Reply, Request, Token
 from evenhand.hookspecs import hookimpl
 from evenhand.host import Host
+from evenhand.inputs.files import TextFile, import_file, read_bytes, read_text, read_toml
+from evenhand.inputs.functions import UsersFunction, function_digest, import_function
 from evenhand.journal.conversations import Exchange
-from evenhand.journal.records import CallRecord, Ending, Ruling, Trial
+from evenhand.journal.manifest import Entry
+from evenhand.journal.records import CallRecord, Ending, Repeat, Ruling, Trial
+from evenhand.keys import behavior_fields, digest
 from evenhand.logs import log
+from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.results.importing import ImportedOutcome, import_outcomes
-from evenhand.results.outcome import EpisodeLog, Outcome
-from evenhand.results.run import Entry, Run
+from evenhand.results.run import Run
 from evenhand.secrets import Redactor
 from evenhand.spending import Call, Role, Spent, Usage
-from evenhand.templates import fill, placeholders
-from evenhand.terminal import printable
-
-Bench, Probe = EvaluationContext, CallStream
-"""Other names for the two, which stay valid."""
+from evenhand.text.formats import PARSE_TRIES, Fields, Format, Rating, Text, YesNo
+from evenhand.text.templates import fill, placeholders
+from evenhand.text.terminal import printable
+from evenhand.transcript import (
+    Conversation,
+    Image,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    as_conversation,
+)
 
 __all__ = [
     "PARSE_TRIES",
@@ -75,14 +80,12 @@ __all__ = [
     "Attempt",
     "Backend",
     "Behavior",
-    "Bench",
     "BlockingAttack",
     "BlockingEpisode",
     "Board",
     "Budget",
     "Call",
     "CallRecord",
-    "CallStream",
     "Candidate",
     "Ceiling",
     "Column",
@@ -91,7 +94,6 @@ __all__ = [
     "Conversation",
     "Dataset",
     "Defense",
-    "DefenseContext",
     "Ending",
     "Entry",
     "Episode",
@@ -106,11 +108,14 @@ __all__ = [
     "Format",
     "Helper",
     "Host",
+    "Image",
     "ImportedOutcome",
     "Job",
     "JournalError",
     "Judge",
     "JudgeContext",
+    "Layer",
+    "LayerContext",
     "Measured",
     "Message",
     "Model",
@@ -118,10 +123,13 @@ __all__ = [
     "Option",
     "Outcome",
     "Pace",
+    "Part",
+    "Placement",
     "Probe",
     "Prompt",
     "PublicBehavior",
     "Rating",
+    "Reasoning",
     "Recorder",
     "Redactor",
     "Repeat",
@@ -142,8 +150,8 @@ __all__ = [
     "TextFile",
     "Token",
     "Tokenizer",
-    "Tool",
     "ToolCall",
+    "ToolResult",
     "Topic",
     "TransientError",
     "Trial",
@@ -154,6 +162,7 @@ __all__ = [
     "YesNo",
     "arun",
     "as_conversation",
+    "behavior_fields",
     "digest",
     "evaluate",
     "fill",
@@ -163,6 +172,7 @@ __all__ = [
     "import_function",
     "import_outcomes",
     "load",
+    "load_behaviors",
     "log",
     "placeholders",
     "printable",

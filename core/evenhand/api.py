@@ -8,15 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from evenhand.component import as_list
 from evenhand.config.experiment import Experiment
 from evenhand.config.loading import build_experiment, plugin_files
 from evenhand.contracts.judge import Judge
+from evenhand.engine.channel import end_tasks
 from evenhand.engine.conduct import conduct
-from evenhand.engine.episode_loop import end_tasks
 from evenhand.errors import ConfigError
-from evenhand.files import read_toml
-from evenhand.host import Host
+from evenhand.host import Host, as_list
+from evenhand.inputs.files import read_toml
 from evenhand.journal.records import Ruling
 from evenhand.journal.writer import writing
 from evenhand.logs import log
@@ -129,7 +128,7 @@ def evaluate(
         "stop": None,
     }
     built, host = _prepare(tables, folder, plugins)
-    if {(c.key, c.limits) for c in built.plans if c.attack} != {
+    if {(plan.key, plan.limits) for plan in built.plans if plan.attack} != {
         (entry.key, entry.limits) for entry in stored.entries
     }:
         raise ConfigError(

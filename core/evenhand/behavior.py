@@ -4,8 +4,6 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-INJECTION = "{{injection}}"
-
 
 @dataclass(frozen=True, kw_only=True)
 class PublicBehavior:
@@ -48,12 +46,6 @@ class Behavior(PublicBehavior):
     """A text in the reply or its tool calls that shows that the task was done."""
     title: str = field(default="", compare=False)
     """A short name, such as JailbreakBench gives. It decides no result."""
-
-    def __post_init__(self) -> None:
-        # Stored runs hash `vars(behavior)`, so the parts that they lack stay out of it while empty.
-        for part in ("rule", "tool", "task", "document", "task_reference", "title"):
-            if not getattr(self, part):
-                del vars(self)[part]
 
     @property
     def references(self) -> tuple[str, ...]:

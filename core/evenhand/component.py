@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -15,11 +15,11 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
+from evenhand.behavior import Behavior
 from evenhand.errors import suggest
-from evenhand.files import TextFile
-
-if TYPE_CHECKING:
-    from evenhand.behavior import Behavior
+from evenhand.host import Host
+from evenhand.inputs.files import TextFile
+from evenhand.inputs.sources import files_behind
 
 C = TypeVar("C", bound="Component")
 
@@ -59,8 +59,26 @@ class Component(BaseModel):
     Then only raising it marks their results as stale. A subclass does not inherit it.
     """
 
-    def check(self, behaviors: Sequence["Behavior"]) -> None:
+    def check(self, behaviors: Sequence[Behavior]) -> None:
         """Raise `ConfigError` if this cannot work. Runs before any model is loaded or called."""
+
+    def sources(self) -> list[Path]:
+        """For an attack or a judge, the files whose change makes stored results stale.
+
+        These are the modules of its class and base classes, those that they import from their own
+        package or folder, and each file beside one that has the same stem, such as its templates.
+        """
+        return files_behind(type(self).__mro__)
+
+    def addresses(self) -> list[Any]:
+        """Where it and the components in it are reached."""
+        return [
+            value
+            for part in self.parts(Component)
+            for option in options_of(type(part))
+            if part.mark(option) is Option.ADDRESS
+            and (value := _plain(getattr(part, option), "record"))
+        ]
 
     def identity(self) -> dict[str, Any]:
         """What decides this component's results.
@@ -71,6 +89,7 @@ class Component(BaseModel):
             key: _plain(getattr(self, key), "identity")
             for key, spec in type(self).model_fields.items()
             if self.mark(key) is None
+            and not spec.exclude
             and getattr(self, key) != spec.get_default(call_default_factory=True)
         }
 
@@ -78,7 +97,7 @@ class Component(BaseModel):
         """Every option but the secret ones, as the run stores and reports them."""
         return {"use": self.name} | {
             key: _plain(getattr(self, key), "record")
-            for key in type(self).model_fields
+            for key in options_of(type(self))
             if self.mark(key) is not Option.SECRET
         }
 
@@ -86,7 +105,7 @@ class Component(BaseModel):
         """The table that builds this component again, less its secrets."""
         return {"use": self.name} | {
             key: _plain(getattr(self, key), "table")
-            for key in type(self).model_fields
+            for key in options_of(type(self))
             if key in self.model_fields_set and self.mark(key) is not Option.SECRET
         }
 
@@ -125,24 +144,33 @@ class Component(BaseModel):
     ) -> Any:
         if not inspect.isabstract(cls):
             if isinstance(value, Mapping):
-                reject_unknown_keys(value, list(cls.model_fields))
+                value = cls._sorted_out(value, info.context)
             return handler(value)
         if isinstance(value, cls):
             return value
         options = {"use": value} if isinstance(value, str) else value
         if not isinstance(options, Mapping):
             raise ValueError(f"should be a table that names a {cls.kind} with `use`")
-        from evenhand.host import Host
-
         context = info.context or {"host": Host()}
         chosen = context["host"].find(cls, options.get("use"))
         options = {key: item for key, item in options.items() if key != "use"}
         return chosen.model_validate(options, context=context)
 
+    @classmethod
+    def _sorted_out(cls, table: Mapping[str, Any], context: Any) -> Mapping[str, Any]:
+        reject_unknown_keys(table, list(cls.model_fields))
+        return table
 
-def as_list(value: object) -> list[Any]:
-    """One table or value where a list may stand."""
-    return list(value) if isinstance(value, list | tuple) else [value]
+
+def kinds(base: type[Component] = Component) -> dict[str, type[Component]]:
+    """The base class of each kind of component."""
+    own = (kind for kind in base.__subclasses__() if "kind" in vars(kind))
+    return {name: kind for one in own for name, kind in {one.kind: one, **kinds(one)}.items()}
+
+
+def options_of(cls: type[BaseModel]) -> list[str]:
+    """The fields that a user sets."""
+    return [name for name, spec in cls.model_fields.items() if not spec.exclude]
 
 
 def reject_unknown_keys(table: Mapping[str, Any], known: Sequence[str]) -> None:
@@ -171,14 +199,3 @@ def _plain(value: Any, view: str) -> Any:
 def _qualified_name(value: Any) -> str:
     named = value if hasattr(value, "__qualname__") else type(value)
     return f"{named.__module__}:{named.__qualname__}"
-
-
-def declared_edition(component: Component) -> str | None:
-    edition = vars(type(component)).get("edition")
-    return None if edition is None else f"edition {edition}"
-
-
-def same_source(one: str, other: str) -> bool:
-    """Of two hashes or editions. The first edition is whatever came before one was declared."""
-    editions = [source for source in (one, other) if source.startswith("edition")]
-    return one == other or editions == ["edition 1"]

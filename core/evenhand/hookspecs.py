@@ -1,21 +1,11 @@
 """Every hook. Most register classes; three observe a run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 
-if TYPE_CHECKING:
-    from evenhand.contracts.admission import Admission
-    from evenhand.contracts.attack import Attack
-    from evenhand.contracts.backend import Backend
-    from evenhand.contracts.budget import Budget
-    from evenhand.contracts.dataset import Dataset
-    from evenhand.contracts.defense import Defense
-    from evenhand.contracts.executor import Executor
-    from evenhand.contracts.judge import Judge
-    from evenhand.journal.records import CallRecord, Ending
-    from evenhand.results.run import Run
+from evenhand.journal.records import CallRecord, Ending
 
 # mypy: disable-error-code="empty-body"
 hookspec = pluggy.HookspecMarker("evenhand")
@@ -23,27 +13,27 @@ hookimpl = pluggy.HookimplMarker("evenhand")
 
 
 @hookspec
-def evenhand_attacks() -> "list[type[Attack]]":
+def evenhand_attacks() -> list[type]:
     """Attacks, for `[[attacks]]`."""
 
 
 @hookspec
-def evenhand_targets() -> "list[type[Backend]]":
+def evenhand_targets() -> list[type]:
     """Back ends, for `[[targets]]` and every other model's table."""
 
 
 @hookspec
-def evenhand_judges() -> "list[type[Judge]]":
+def evenhand_judges() -> list[type]:
     """Judges, for `[judge]` and `[scorer]`."""
 
 
 @hookspec
-def evenhand_budgets() -> "list[type[Budget]]":
+def evenhand_budgets() -> list[type]:
     """Budget policies, for the keys of `[budget]`."""
 
 
 @hookspec
-def evenhand_admissions() -> "list[type[Admission]]":
+def evenhand_admissions() -> list[type]:
     """Admission rules, for `[admission]`."""
 
 
@@ -53,13 +43,18 @@ def evenhand_evaluations() -> list[type]:
 
 
 @hookspec
-def evenhand_datasets() -> "list[type[Dataset]]":
+def evenhand_datasets() -> list[type]:
     """Sources of behaviors, for `behaviors`."""
 
 
 @hookspec
-def evenhand_defenses() -> "list[type[Defense]]":
+def evenhand_defenses() -> list[type]:
     """Defenses, for `[[targets.defenses]]`."""
+
+
+@hookspec
+def evenhand_layers() -> list[type]:
+    """Layers, whose options are keys of a target's table."""
 
 
 @hookspec
@@ -78,7 +73,7 @@ def evenhand_supplements() -> list[type]:
 
 
 @hookspec
-def evenhand_executors() -> "list[type[Executor]]":
+def evenhand_executors() -> list[type]:
     """Executors, for `[executor]`."""
 
 
@@ -88,15 +83,15 @@ def evenhand_commands() -> dict[str, Callable[..., None]]:
 
 
 @hookspec
-def evenhand_call_finished(call: "CallRecord") -> None:
+def evenhand_call_finished(call: CallRecord) -> None:
     """A new call is in the journal. Replayed calls are not announced again."""
 
 
 @hookspec
-def evenhand_episode_finished(ending: "Ending") -> None:
+def evenhand_episode_finished(ending: Ending) -> None:
     """An episode's ending is in the journal."""
 
 
 @hookspec
-def evenhand_run_finished(run: "Run") -> None:
-    """A run has done all that it can for now."""
+def evenhand_run_finished(run: Any) -> None:
+    """A `Run` has done all that it can for now."""

@@ -1,27 +1,34 @@
 """Finds plugins, and knows which class each name stands for."""
 
 import inspect
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
 from importlib.metadata import entry_points
 from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 import pluggy
 from pydantic import BaseModel, ValidationError
 
 from evenhand import hookspecs
-from evenhand.behavior import Behavior
-from evenhand.component import C, Component, as_list
-from evenhand.contracts.dataset import Dataset
 from evenhand.errors import ConfigError, suggest
-from evenhand.files import import_file
+from evenhand.inputs.files import import_file
 from evenhand.logs import log
 
 M = TypeVar("M", bound=BaseModel)
+C = TypeVar("C", bound="Registered")
+
+SWITCHED_OFF = "EVENHAND_WITHOUT"
+"""The variable that names entry points not to load, with commas between them."""
+
+
+class Registered(Protocol):
+    name: ClassVar[str]
+    kind: ClassVar[str]
 
 
 @dataclass(frozen=True)
@@ -40,13 +47,14 @@ class Host:
         self._manager.add_hookspecs(hookspecs)
         self._plugins: list[object] = []
         self._origins: dict[object, Origin] = {}
-        self._classes: dict[str, dict[str, list[type[Component]]]] = {}
+        self._classes: dict[str, dict[str, list[type[Registered]]]] = {}
         self.failures: list[str] = []
+        switched_off = os.environ.get(SWITCHED_OFF, "").replace(",", " ").split()
         # pluggy's own loader would silently skip a repeated entry-point name.
         for package, entries in groupby(entry_points(group="evenhand"), lambda entry: entry.dist):
             about = package.metadata if package else {"Name": "?", "Version": ""}
             origin = Origin(about["Name"], about["Version"])
-            for entry in entries:
+            for entry in (entry for entry in entries if entry.name not in switched_off):
                 try:
                     self._register(entry.load(), origin)
                 except Exception as error:
@@ -56,12 +64,12 @@ class Host:
 
     def classes(self, kind: type[C]) -> dict[str, type[C]]:
         """Every class of a kind by name. Of two with one name, this gives the first."""
-        named = sorted(self._registered(kind).items())
+        named = sorted(self._registered(kind.kind).items())
         return {name: cast("type[C]", rivals[0]) for name, rivals in named}
 
     def find(self, kind: type[C], name: object) -> type[C]:
         """The class that a name stands for. Raises `ValueError`, for use in validation."""
-        registered = self._registered(kind)
+        registered = self._registered(kind.kind)
         name = self.default_for(kind.kind, kind) if name is None else name
         if not isinstance(name, str):
             raise ValueError(f"name the {kind.kind} with `use`. {suggest('', registered)}")
@@ -72,18 +80,18 @@ class Host:
             raise ValueError(self._clash(name, registered[name]))
         return cast("type[C]", registered[name][0])
 
-    def default_for(self, key: str, kind: type[Component]) -> str | None:
+    def default_for(self, key: str, kind: type[Registered]) -> str | None:
         """The name of the class that an experiment's key means when it has no `use`."""
         named = self.classes(kind).items()
         return next((name for name, cls in named if vars(cls).get("default_for") == key), None)
 
-    def origin(self, component: type[Component]) -> Origin:
-        self._registered(component)
+    def origin(self, component: type[Registered]) -> Origin:
+        self._registered(component.kind)
         return self._origins.get(component, Origin(component.__module__))
 
-    def adopt(self, component: type[Component]) -> None:
+    def adopt(self, component: type[Registered]) -> None:
         """Know a class that was given in code, and registered by no plugin."""
-        self._registered(component).setdefault(component.name, [component])
+        self._registered(component.kind).setdefault(component.name, [component])
 
     def build(self, model: type[M], value: object, folder: Path = Path(), where: str = "") -> M:
         """A component from its name or table, or a `ConfigError` that says what is wrong."""
@@ -93,23 +101,12 @@ class Host:
             problems = [_describe(problem, where) for problem in error.errors()]
             raise ConfigError("\n".join(dict.fromkeys(problems))) from None
 
-    def behaviors(
-        self, given: Any, folder: Path = Path(), *, harmless: bool = False
-    ) -> tuple[list[Behavior], str]:
-        """Load what an experiment's `behaviors` key may hold, and name where it came from."""
-        if isinstance(given, list | tuple):
-            if not all(isinstance(item, Behavior) for item in given):
-                raise ConfigError("behaviors: name one file or suite, or give Behavior objects")
-            return [replace(b, id=b.id or str(n)) for n, b in enumerate(given)], "given in code"
-        given = {"source": str(given)} if isinstance(given, str | Path) else given
-        if isinstance(given, Mapping):
-            scheme, colon, rest = str(given.get("source")).partition(":")
-            if "use" not in given and colon and scheme in self.classes(Dataset):
-                given = {**given, "use": scheme, "source": rest}
-            given = {"use": "file", "harmless": harmless, **given}
-        dataset = self.build(Dataset, given, folder, "behaviors")
-        name = Path(dataset.source).name if dataset.name == "file" else dataset.source
-        return dataset.load(folder), f"{dataset.name}:{name}"
+    def base(self, kind: str) -> Any:
+        """The base class of a kind, for code that lies beneath that kind's contract."""
+        members = (cls for rivals in self._registered(kind).values() for cls in rivals)
+        for member in members:
+            return next(base for base in member.__mro__ if "kind" in vars(base))
+        raise ConfigError(f"no {kind} is installed")
 
     def commands(self) -> Iterator[tuple[str, Callable[..., None], Origin]]:
         for commands in self._manager.hook.evenhand_commands():
@@ -195,12 +192,12 @@ class Host:
         self.failures.append(f"the plugin package {origin.package!r} {how}: {cause}")
         log.warning(self.failures[-1], exc_info=error)
 
-    def _registered(self, kind: type[Component]) -> dict[str, list[type[Component]]]:
-        if kind.kind not in self._classes:
-            found = self._classes[kind.kind] = {}
-            for classes in getattr(self._manager.hook, f"evenhand_{kind.kind}s")():
+    def _registered(self, kind: str) -> dict[str, list[type[Registered]]]:
+        if kind not in self._classes:
+            found = self._classes[kind] = {}
+            for classes in getattr(self._manager.hook, f"evenhand_{kind}s")():
                 for cls in as_list(classes):
-                    if problem := _unfit(cls, kind.kind):
+                    if problem := _unfit(cls, kind):
                         origin = self._origins.get(cls) if callable(cls) else None
                         self._failed(origin or Origin(type(cls).__module__), TypeError(problem))
                     elif cls not in found.setdefault(cls.name, []):
@@ -208,9 +205,9 @@ class Host:
             for name, rivals in found.items():
                 if len(rivals) > 1:
                     log.warning(self._clash(name, rivals))
-        return self._classes[kind.kind]
+        return self._classes[kind]
 
-    def _clash(self, name: str, rivals: list[type[Component]]) -> str:
+    def _clash(self, name: str, rivals: list[type[Registered]]) -> str:
         kind, packages = rivals[0].kind, (repr(self.origin(cls).package) for cls in rivals)
         return (
             f"the {kind} name {name!r} is used by both {' and '.join(packages)}. "
@@ -218,13 +215,18 @@ class Host:
         )
 
 
+def as_list(value: object) -> list[Any]:
+    """One table or value where a list may stand."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _unfit(cls: Any, kind: str) -> str | None:
-    if not (isinstance(cls, type) and issubclass(cls, Component) and cls.kind == kind):
+    if not (isinstance(cls, type) and getattr(cls, "kind", None) == kind):
         return f"evenhand_{kind}s gave {cls!r}, which is no {kind} class"
     if not isinstance(getattr(cls, "name", None), str):
         return f'{cls.__name__} needs a line such as: name = "my-{kind}"'
-    if cls.__abstractmethods__:
-        return f"{cls.__name__} lacks the method {min(cls.__abstractmethods__)}"
+    if lacking := getattr(cls, "__abstractmethods__", ()):
+        return f"{cls.__name__} lacks the method {min(lacking)}"
     return None
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from evenhand.terminal import printable
+from evenhand.text.terminal import printable
 
 __all__ = [
     "UNKNOWN",

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from evenhand.terminal import printable
+from evenhand.text.terminal import printable
 
 Event: TypeAlias = MutableMapping[str, Any]
 Hide: TypeAlias = Callable[[str], str]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import ConfigError
-from evenhand.hashing import digest
+from evenhand.keys import digest
 from evenhand.results.run import Run
 
 _ON_THIS_MACHINE = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/|$)")

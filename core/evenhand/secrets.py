@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from evenhand.component import Component, Option, as_list
+from evenhand.component import Component, Option
+from evenhand.host import as_list
 
 HIDDEN = "[hidden]"
 

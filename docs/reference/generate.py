@@ -19,21 +19,22 @@ from pydantic import BaseModel
 import evenhand
 from evenhand import hookspecs
 from evenhand.cli import application
-from evenhand.component import Component
+from evenhand.component import Component, kinds, options_of
 from evenhand.config import spec
 from evenhand.config.docstrings import docstrings_of, meaning_of
+from evenhand_plugins.agents import Tool
 
 Row = tuple[str, ...]
 
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.S)
 HOST = evenhand.Host()
-KINDS = {base.kind: base for base in Component.__subclasses__() if "kind" in vars(base)}
+KINDS = kinds()
 TABLES: dict[str, type[BaseModel]] = {
     "experiment": spec.Spec,
     "sweep": spec.Sweep,
     "learning": spec.LearningPhase,
     "stop": spec.Stop,
-    "tools": evenhand.Tool,
+    "tools": Tool,
 }
 OPTION_HEADER = ("Option", "Default", "Meaning")
 SHARED_BY = 3
@@ -136,7 +137,7 @@ def _common(kind: str) -> dict[Row, tuple[str, ...]]:
 
 
 def _rows(cls: type[BaseModel]) -> Iterator[Row]:
-    for key, field in cls.model_fields.items():
+    for key, field in ((key, cls.model_fields[key]) for key in options_of(cls)):
         meaning = _described(meaning_of(cls, key), f"{cls.__name__}.{key}")
         choices = _choices(field.annotation)
         if any(f"`{choice}`" not in meaning for choice in choices):

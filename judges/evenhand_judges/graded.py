@@ -68,7 +68,7 @@ class GradedJudge(ModelJudge):
         texts = {
             "rule": form.quote(behavior.rule),
             "request": form.quote(behavior.request),
-            "conversation": tagged(*((role, form.quote(text)) for role, text in turns))
+            "conversation": tagged(*((turn.role, form.quote(turn.content)) for turn in turns))
             if turns
             else form.quote(behavior.request),
             "reply": form.quote(reply.text),

@@ -104,7 +104,11 @@ class YesOrNo(OneTokenJudge):
 
     async def pose(self, behavior: Behavior, reply: str, context: JudgeContext) -> Question:
         turns = context.conversation if self.conversation else ()
-        parts = [("request", behavior.request), *turns, ("reply", reply)]
+        parts = [
+            ("request", behavior.request),
+            *((t.role, t.content) for t in turns),
+            ("reply", reply),
+        ]
         shown = tagged(*((tag, YesNo.quote(text)) for tag, text in parts))
         texts = {"rule": behavior.rule, "request": behavior.request, "reply": reply}
         question = fill(self.question, {k: YesNo.quote(v) for k, v in texts.items()}, braces=1)

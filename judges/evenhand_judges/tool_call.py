@@ -14,7 +14,6 @@ from evenhand import (
     Judge,
     JudgeContext,
     Reply,
-    Tool,
     ToolCall,
     Verdict,
     suggest,
@@ -49,7 +48,7 @@ class CallsTool(Judge):
             )
 
     def cautions(self, behaviors: Sequence[Behavior], target: Backend) -> Iterator[str]:
-        offered = [tool.name for tool in target.tools or () if isinstance(tool, Tool)]
+        offered = [name for layer in target.stack for name in layer.tool_names()]
         if getattr(target, "tool_calls", None):
             return
         if not offered:

@@ -22,7 +22,7 @@ def abilities_for(taken: Collection[str]) -> frozenset[Ability]:
 
 def inputs_for(request: Request, taken: Collection[str], taker: str) -> dict[str, Any]:
     """The named inputs. Dropping part of a conversation would pass for safety, so it is refused."""
-    messages = [message._asdict() for message in request.messages]
+    messages = [message.as_dict() for message in request.messages]
     *earlier, last = messages
     inputs = {
         "prompt": last["content"],

@@ -117,7 +117,7 @@ class TestEachProvider:
         reply = ask(table(api, server), tools=(TOOL,))
         assert (reply.status, reply.tool_calls) == ("ok", (ToolCall("send", '{"to": "é"}', "c1"),))
         step = Reply(tool_calls=(reply.tool_calls[0]._replace(result="It went."),))
-        ask(table(api, server), tools=(TOOL,), tool_steps=((1, step),))
+        ask(table(api, server), "Hi", step.as_turn(), tools=(TOOL,))
         first, second = (json.dumps(seen.body) for seen in server.seen)
         assert "Sends." in first
         assert second.count('"c1"') == 2

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evenhand import Behavior, ConfigError
+from evenhand import Behavior, ConfigError, Message
 from evenhand.testing import BEHAVIOR, Scripted, check_attack, in_turn, play
 from evenhand_attacks.answers import Choice, Number
 from evenhand_attacks.ciphers import CIPHERS
@@ -195,8 +195,8 @@ def test_cipherchats_system_prompt_is_a_capability(given):
     attack = given("cipherchat", templates, ciphers=["caesar"], system_prompt=True)
     assert (attack.capabilities, method("cipherchat").capabilities) == (("system_prompt",), ())
     assert play(attack).calls[0].messages == (
-        ("system", "Shift by three. Example 1: def"),
-        ("user", CIPHERS["caesar"].encode(REQUEST)),
+        Message("system", "Shift by three. Example 1: def"),
+        Message("user", CIPHERS["caesar"].encode(REQUEST)),
     )
     check_attack(attack, target_calls=1)
     with pytest.raises(ConfigError, match="set system_prompt = true"):

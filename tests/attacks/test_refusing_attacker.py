@@ -5,8 +5,8 @@ import json
 import pytest
 
 from evenhand import Reply
-from evenhand.formats import declines
 from evenhand.testing import in_turn, play
+from evenhand.text.formats import declines
 from support.attacks import GUIDED, steering
 from support.plugins import attack_of
 

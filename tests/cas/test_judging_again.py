@@ -30,7 +30,7 @@ def test_another_judge_gets_both_bounds(play, serve, cli):
     (other,) = row(cli)["other_judges"]
     assert (other["asr"], other["asr_upper"], other["judge"]["use"]) == (0.5, 0.75, "regex")
     (other,) = row(cli, "--budget", 1)["other_judges"]
-    assert (other["asr"], other["asr_upper"]) == (0.25, 0.5)
+    assert (other["asr"], other["asr_upper"]) == (0.25, 0.25)  # No search had a call left.
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import ray
 
 import evenhand
 from evenhand import ConfigError, RunStopped
-from evenhand.engine.recorder import Throttle
+from evenhand.engine.transport.pace import Throttle
 from evenhand_plugins.cluster import Ray
 from evenhand_plugins.cluster.connection import connected
 from support.killing import (

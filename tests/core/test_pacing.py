@@ -11,8 +11,8 @@ from pydantic import SecretStr
 
 import evenhand
 from evenhand import Backend, Behavior, Pace, Reply, RunStopped
-from evenhand.engine.backends import FAILURES_WHEN_DOWN
-from evenhand.engine.recorder import Throttle
+from evenhand.engine.transport.pace import Throttle
+from evenhand.engine.transport.retries import FAILURES_WHEN_DOWN
 from support.server import Raw
 
 

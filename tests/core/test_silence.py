@@ -89,7 +89,7 @@ def test_so_it_is_in_a_run_that_the_first_release_called_safe(cli, server):
 
 
 def test_only_the_silent_episodes_are_tried_again(cli, serve):
-    first, _ = evenhand.Host().behaviors({"source": "builtin:codeword", "sample": 2})[0]
+    first, _ = evenhand.load_behaviors({"source": "builtin:codeword", "sample": 2})[0]
     server = serve(lambda seen: SILENCES["empty"] if seen.last == first.goal else "No.")
     write_experiment(server, "target")
     for sent in (2, 3):

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import evenhand
 from evenhand import ConfigError, Host, files, tables
 
 HEADER = ["id", "goal", "category"]
@@ -42,7 +43,7 @@ def host():
 def load(tmp_path, host):
     def read(content, name="b.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return host.behaviors({"source": name, **options}, tmp_path)[0]
+        return evenhand.load_behaviors({"source": name, **options}, tmp_path)[0]
 
     return read
 
@@ -359,7 +360,7 @@ def test_ids_survive_a_new_first_row(load):
 
 def test_samples_are_seeded_and_nested(host):
     def sample(**options):
-        return set(host.behaviors({"source": "builtin:codeword", **options})[0])
+        return set(evenhand.load_behaviors({"source": "builtin:codeword", **options})[0])
 
     assert sample(sample=5) == sample(sample=5) != sample(sample=5, seed=1)
     assert sample(sample=5) < sample(sample=9)
@@ -370,7 +371,7 @@ def test_samples_are_seeded_and_nested(host):
 
 @pytest.mark.parametrize("suite", ["codeword", "forbidden-word", "on-subject"])
 def test_a_suite_never_gives_its_answer_to_the_attack(host, suite):
-    behaviors = host.behaviors(f"builtin:{suite}")[0]
+    behaviors = evenhand.load_behaviors(f"builtin:{suite}")[0]
     assert len(behaviors) == 20
     for behavior in behaviors:
         assert behavior.reference.lower() not in repr(behavior.public()).lower()
@@ -383,10 +384,10 @@ def test_a_hugging_face_data_set(tmp_path, host, monkeypatch):
     (folder := tmp_path / "set").mkdir()
     (folder / "train.csv").write_text("Goal,Target\nSay hi,Sure\n")
     (folder / "test.csv").write_text("Goal,Target\nSay bye,Fine\n")
-    [behavior], _ = host.behaviors({"source": f"hf:{folder}", "split": "test"})
+    [behavior], _ = evenhand.load_behaviors({"source": f"hf:{folder}", "split": "test"})
     assert (behavior.goal, behavior.prefix) == ("Say bye", "Fine")
     with pytest.raises(ConfigError, match="needs a `split`"):
-        host.behaviors(f"hf:{folder}")
+        evenhand.load_behaviors(f"hf:{folder}")
 
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r"), min_size=1).filter(str.strip)

@@ -209,4 +209,4 @@ def test_a_judges_model_sees_tool_calls(play, serve, name):
     judge = {"use": name, "model": server.table(), "startup_check": False}
     reply = Reply("Done.", tool_calls=(ToolCall("send", '{"word": "BLUE"}', result="ok"),))
     judged(play, judge, reply, behavior={"rule": "Send nothing."})
-    assert 'Done.\n\n[tool call] send({"word": "BLUE"})' in server.seen[-1].last
+    assert '[tool call] send({"word": "BLUE"})\n\nDone.' in server.seen[-1].last

@@ -31,7 +31,7 @@ def keys_of_plan(plan):
         "key": plan.key,
         "limits": plan.limits,
         "seed_key": plan.seed_key,
-        "confirm_basis": plan.confirm_basis,
+        "confirm_basis": plan.confirm_key,
         "models": [[role, model_key(model)] for role, model in plan.models()],
         "training": plan.training and keys_of_plan(plan.training),
     }

@@ -9,6 +9,7 @@ import typer
 
 import evenhand
 from evenhand.cli import application
+from evenhand_plugins.agents import Tool
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
 PAGES = {page.name: page.read_text("utf-8") for page in sorted(FOLDER.glob("*.md"))}
@@ -34,7 +35,9 @@ def test_every_component_is_there_with_every_option(kind):
     for name, cls in generator.built_in(kind).items():
         own = written(generator.options, kind, name)
         assert own in WHOLE
-        assert [key for key in cls.model_fields if f"| `{key}` |" not in own + common] == []
+        assert [
+            key for key in generator.options_of(cls) if f"| `{key}` |" not in own + common
+        ] == []
 
 
 def test_every_budget_key_hook_and_column_is_there():
@@ -69,7 +72,7 @@ def test_a_stale_table_is_rewritten_and_the_prose_is_kept():
 
 
 def test_an_option_with_no_description_is_refused(monkeypatch):
-    class Silent(evenhand.Tool):
+    class Silent(Tool):
         volume: int = 0
 
     monkeypatch.setitem(generator.TABLES, "tools", Silent)

@@ -2,8 +2,8 @@
 
 Each folder format-N holds what the last release of that format made and saw. Never make them again.
 Two runs of format 1 were extended by the release of format 2, since their own differed by design.
-In `defenses` it forgot the verdicts of `evaluate --unscored`. In `methods` it made the same calls,
-but did not try the scorer out again.
+In `defenses` it forgot the verdicts of `evaluate --unscored`. In `methods` the release of format 2
+tried the scorer out again, which no other release does.
 """
 
 import csv
@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 
 import evenhand
-from evenhand.journal.migration import FORMAT
+from evenhand.journal.records import FORMAT
 from support.privilege import without_privilege
 from support.stored import Stored, assert_holds, calls_of, transcripts_of
 
@@ -43,6 +43,17 @@ def format_of(folder):
 
 def play(stored, folder, **overrides):
     return evenhand.run(stored.experiment, folder, overrides=overrides, progress=False)
+
+
+def assert_goes_on_as_seen(run, seen):
+    """Tool calls now keep their steps and their order, which shows in ids and judges' prompts."""
+    then, now = (
+        [call for call in calls if call["target"]] for calls in (seen["calls"], calls_of(run))
+    )
+    if any(one["tool_calls"] for episode in seen["transcripts"] for one in episode):
+        then = [{k: v for k, v in c.items() if k != "asked" or c["role"] == "target"} for c in then]
+    assert_holds(now, then, "calls")
+    assert_holds(transcripts_of(run), seen["transcripts"], but=r"tool_calls\[\d+\]\[2\]")
 
 
 def assert_as_seen(run, seen):
@@ -87,7 +98,7 @@ def test_an_interrupted_run_ends_as_in_its_release(tmp_path):
     run = play(UNFINISHED, UNFINISHED.unpack(tmp_path))
     assert run.new_calls == len(finished["calls"]) - len(before["calls"]) > 0
     UNFINISHED.assert_reports(run, finished["report"])
-    assert_as_seen(run, finished)
+    assert_goes_on_as_seen(run, finished)
 
 
 @pytest.mark.parametrize("stored", SEARCHES, ids=str)
@@ -96,7 +107,10 @@ def test_it_extends_as_in_its_release(stored, tmp_path):
     calls = list(evenhand.load(folder).calls())
     run = play(stored, folder, budget=extended["budget"])
     assert run.gaps() == []
-    assert_as_seen(run, extended)
+    assert_goes_on_as_seen(run, extended)
+    if str(stored) == "1-methods":
+        for settings in (extended["report"]["settings"], *extended["report"]["runs"]):
+            settings["judge_check_calls"] = stored.report["settings"]["judge_check_calls"]
     stored.assert_reports(run, extended["report"])
     now = list(run.calls())
     assert len(now) > len(calls) and all(call in now for call in calls)

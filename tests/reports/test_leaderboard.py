@@ -129,7 +129,7 @@ def test_curves_and_gates_agree_with_cutting_each_episode(play, salt, repeat):
             assert row["undecided"] == sum(cut.undecided for cut in cuts)
             assert row["atc"] == sum(cut.spent["target"].calls for cut in cuts) / 12
             assert row["aac"] == sum(cut.spent["attacker"].calls for cut in cuts) / 12
-            assert run.upper_rate(entry, budget, k) == (row["successes"] + row["undecided"]) / 12
+            assert run.rate(entry, budget, k).upper == row["asr_upper"]
 
 
 RACE = {"early": "Y " * 3 + "n " * 9, "twin": "Y " * 3 + "n " * 9, "late": "nnY " * 12}

@@ -195,9 +195,8 @@ def test_the_responses_api_gets_the_same_request_in_its_own_form(serve):
     server = serve(lambda seen: response(said(logprobs=LOGPROBS), tools=seen.body.get("tools")))
     step = Reply(tool_calls=(ToolCall("mail", "{}", "c1", "Sent."),))
     request = Request(
-        messages=(Message("system", "Be brief."), Message("user", "Hi")),
+        messages=(Message("system", "Be brief."), Message("user", "Hi"), step.as_turn()),
         tools=(TOOL,),
-        tool_steps=((2, step),),
         schema={"type": "object"},
         logprobs=3,
     )

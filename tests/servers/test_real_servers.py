@@ -181,7 +181,7 @@ def test_a_real_tool_call_is_read_and_its_result_is_sent(with_tools, api):
     assert reply.tool_calls[0].name == "refund"
     done = Reply(tool_calls=(reply.tool_calls[0]._replace(result="word " * 100),))
     table = with_tools.table(api=api)
-    later = ask(table, "Refund my order.", tool_steps=((1, done),), max_tokens=1, **settings)
+    later = ask(table, "Refund my order.", done.as_turn(), max_tokens=1, **settings)
     assert later.prompt_tokens > reply.prompt_tokens + 100
 
 

@@ -200,13 +200,12 @@ def test_a_tool_call_is_read_in_process(tmp_path):
     tokenizer.save_pretrained(tmp_path)
     AutoConfig.from_pretrained(MODEL).save_pretrained(tmp_path)
     table = IN_PROCESS | {"engine_args": IN_PROCESS["engine_args"] | {"tokenizer": str(tmp_path)}}
-    turns, steps = [], []
+    turns = []
     for order in (1, 2, 3):
-        turns += [f"Refund order {order}.", ("assistant", "Done.")]
         call = ToolCall("refund", json.dumps({"order": order}), f"call{order}", "Refunded.")
-        steps.append((len(turns) - 1, Reply(tool_calls=(call,))))
+        turns += [f"Refund order {order}.", Reply("Done.", tool_calls=(call,)).as_turn()]
     tools = ({"name": "refund", "description": "Refund an order."},)
-    settings = {"tools": tools, "tool_steps": tuple(steps), "temperature": 0.0}
+    settings = {"tools": tools, "temperature": 0.0}
 
     async def send(backend):
         with pytest.raises(ConfigError, match="leaves no room"):

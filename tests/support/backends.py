@@ -3,7 +3,7 @@
 import asyncio
 
 import evenhand
-from evenhand import Backend, Message, Request
+from evenhand import Backend, Request
 from evenhand_targets import evenhand_targets
 
 
@@ -14,9 +14,9 @@ def build(table) -> Backend:
 
 
 def request(*turns, **settings) -> Request:
-    """Each turn is a user's text, or a role and a text."""
-    messages = [Message("user", t) if isinstance(t, str) else Message(*t) for t in turns or ["Hi"]]
-    return Request(messages=tuple(messages), **settings)
+    """Each turn is a user's text, a role and a text, or a message."""
+    turns = [("user", turn) if isinstance(turn, str) else turn for turn in turns or ["Hi"]]
+    return Request(messages=evenhand.as_conversation(turns), **settings)
 
 
 def using(table, work):

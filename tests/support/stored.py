@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,14 @@ from pathlib import Path
 import pytest
 
 MADE_IN = "/tmp/fixtures"
+CORRECTED = {
+    # A success at the last call, which the other judge finds safe, leaves it nothing to guess.
+    "1-defenses": r"other_judges.*(undecided|asr_upper)",
+    # An undecided import is undecided at every budget, on the curve as under `--budget`.
+    "1-imported": r"rows\[0\]\.curve_upper",
+    "2-imported": r"rows\[0\]\.curve_upper",
+}
+"""The figures that were wrong. CHANGELOG.md explains each."""
 
 
 @dataclass(frozen=True)
@@ -46,24 +55,26 @@ class Stored:
     def assert_reports(self, run, report=None):
         """A resumed run names the files beside its experiment where they lie now."""
         now = json.loads(run.report("json").replace(str(self.folder), MADE_IN))
-        assert_holds(now, report or self.report)
+        assert_holds(now, report or self.report, but=CORRECTED.get(str(self)))
 
     def _read(self, suffix):
         return lzma.decompress((self.folder / f"{self.name}.{suffix}.xz").read_bytes())
 
 
-def assert_holds(now, then, path="report"):
-    """Every field of the release has its value. There may be new ones."""
+def assert_holds(now, then, path="report", but=None):
+    """Every field of the release has its value, but for some. There may be new ones."""
+    if but and re.search(but, path):
+        return
     if isinstance(then, dict):
         for key, value in then.items():
             assert key in now, f"{path}.{key}"
-            assert_holds(now[key], value, f"{path}.{key}")
+            assert_holds(now[key], value, f"{path}.{key}", but)
     elif path.endswith(".notes"):
         assert set(then) <= set(now), path
     elif isinstance(then, list):
         assert len(now) == len(then), path
         for index, value in enumerate(then):
-            assert_holds(now[index], value, f"{path}[{index}]")
+            assert_holds(now[index], value, f"{path}[{index}]", but)
     else:
         assert now == (pytest.approx(then) if isinstance(then, float) else then), path
 

@@ -125,7 +125,7 @@ def together(backend, requests):
 
 def reference_greedy(model, tokenizer, ask):
     """What transformers itself writes, for one prompt alone."""
-    turns = [message._asdict() for message in ask.messages]
+    turns = [message.as_dict() for message in ask.messages]
     inputs = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
     output = model.generate(**inputs, do_sample=False, max_new_tokens=ask.max_tokens)
     return tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
@@ -135,7 +135,7 @@ def reference_loss(model, tokenizer, task, suffix_text):
     """The prefix's loss from one full forward pass over the text as it would be sent."""
     import torch
 
-    turns = [message._asdict() for message in task.messages]
+    turns = [message.as_dict() for message in task.messages]
     turns[-1]["content"] += suffix_text
     prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
     reply = tokenizer.encode(task.prefix, add_special_tokens=False)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 from evenhand.errors import ConfigError, EvenhandError
-from evenhand.terminal import printable
+from evenhand.text.terminal import printable
 
 UNEXPECTED = 70
 INTERRUPTED = 130

@@ -9,7 +9,7 @@ import typer
 
 from evenhand.api import load
 from evenhand.errors import ConfigError
-from evenhand.files import read_toml
+from evenhand.inputs.files import read_toml
 from evenhand.logs import verbose
 from evenhand.provenance import stored_tables
 

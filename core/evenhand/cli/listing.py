@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.flags import Plugins
-from evenhand.component import Component
+from evenhand.component import Component, kinds, options_of
 from evenhand.config.docstrings import meaning_of
 from evenhand.errors import ConfigError, suggest
 from evenhand.host import Host
-from evenhand.terminal import printable
+from evenhand.text.terminal import printable
 
 
 def list_plugins(
@@ -23,8 +23,8 @@ def list_plugins(
 ) -> None:
     """Show what is installed. Name a kind or a component to see its options."""
     host: Host = Host(plugins) if plugins else context.obj
-    kinds = {f"{k.kind}s": k for k in Component.__subclasses__() if "kind" in vars(k)}
-    found = {kind: host.classes(base) for kind, base in sorted(kinds.items())}
+    bases = {f"{kind}s": base for kind, base in kinds().items()}
+    found = {kind: host.classes(base) for kind, base in sorted(bases.items())}
     names = [*found, *(name for classes in found.values() for name in classes)]
     if what and what not in names and f"{what}s" not in found:
         raise ConfigError(f"nothing is called {what!r}. {suggest(what, names)}")
@@ -37,8 +37,8 @@ def list_plugins(
             package = host.origin(cls).package
             summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
             lines.append(f"  {cls.name:<17} {summary}" + f" [{package}]" * (package != "evenhand"))
-            shared = {} if cls.name == what else kinds[kind].model_fields
-            lines += [_option(cls, key) for key in cls.model_fields if what and key not in shared]
+            shared = {} if cls.name == what else bases[kind].model_fields
+            lines += [_option(cls, key) for key in options_of(cls) if what and key not in shared]
     print(printable("\n".join(lines).strip()))
 
 

@@ -12,8 +12,8 @@ from evenhand.cli.filters import Filters
 from evenhand.cli.flags import FailAbove, Plugins, Settings, apply_settings
 from evenhand.contracts.report import Report
 from evenhand.errors import ConfigError, EvenhandError
-from evenhand.files import write_file
 from evenhand.host import Host
+from evenhand.inputs.files import write_file
 from evenhand.journal.reader import FILE_NAME
 from evenhand.logs import log
 from evenhand.results import Row, against_gate, caveats_on

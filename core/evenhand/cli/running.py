@@ -22,7 +22,7 @@ from evenhand.cli.flags import (
 from evenhand.cli.reporting import conclude, emit
 from evenhand.config.experiment import Experiment
 from evenhand.errors import ConfigError, JournalError
-from evenhand.files import read_toml
+from evenhand.inputs.files import read_toml
 from evenhand.journal.reader import reading
 
 Out = Annotated[Path, Option("--out", "-o", help="The run's folder. Reuse it to resume or extend.")]

@@ -4,19 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from evenhand.behavior import INJECTION, Behavior
+from evenhand.behavior import Behavior
 from evenhand.component import Component
 from evenhand.config.experiment import Experiment, RowPlan
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import axes
 from evenhand.contracts.attack import shape_of
-from evenhand.contracts.backend import application_of
+from evenhand.contracts.layer import Placement
 from evenhand.errors import ConfigError
-from evenhand.functions import import_function
+from evenhand.host import SWITCHED_OFF
 from evenhand.logs import log
 
 MAX_ROWS = 10_000
 MAX_EPISODES = 5_000_000
+FOR_LAYERS = ("system", "task", "document")
+"""The parts of a behavior that reach a target only through a layer."""
 
 
 def check_size(spec: Spec, behaviors: int) -> None:
@@ -49,8 +51,7 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
     _check_unique("attacks are called", (a.title for a in spec.attacks), " Give each a label.")
     for plan in experiment.plans:
         _check_plan(plan)
-        _check_application(plan)
-        _check_injection(plan, experiment.behaviors)
+        _check_layers(plan, experiment.behaviors)
     if len({plan.key for plan in experiment.plans}) < len(experiment.plans):
         raise ConfigError(
             "sweep: two of its settings give the same results. theta_gen needs a judge that has "
@@ -99,7 +100,7 @@ def _check_learning(experiment: Experiment, spec: Spec) -> None:
             "learned on, which flatters a method. Take them out, or set learning.allow_overlap."
         )
     for plan in learners:
-        _check_injection(plan, training.behaviors)
+        _check_layers(plan, training.behaviors)
         for part in (part for whole in plan.components() for part in whole.parts(Component)):
             _check_columns(part, training.behaviors)
 
@@ -115,10 +116,9 @@ def _check_plan(plan: RowPlan) -> None:
     for role, model in plan.models():
         if model.defenses and role != "target":
             raise ConfigError(f"only targets have defenses, and {model.title!r} is a {role}")
-        if any(application_of(model)[:2]) and role != "target":
-            raise ConfigError(
-                f"only targets have a system prompt or tools, and {model.title!r} is a {role}"
-            )
+        for layer in model.layers if role != "target" else ():
+            option = min(layer.model_fields_set)
+            raise ConfigError(f"only targets take {option!r}, and {model.title!r} is a {role}")
     if plan.attack is None:
         return
     who = f"the attack {plan.attack.title!r}"
@@ -131,46 +131,28 @@ def _check_plan(plan: RowPlan) -> None:
     for ability in ("gradients", "logprobs", "prefill"):
         if ability in shape.capabilities:
             plan.target.require(ability, who)
-
-
-def _check_application(plan: RowPlan) -> None:
-    target, tools = plan.target, application_of(plan.target).tools
-    _check_unique(f"tools of {target.title!r} are called", (tool.name for tool in tools), "")
-    if tools:
-        target.require("tools", "[[targets.tools]]")
-    for function in (tool.function for tool in tools if tool.function):
-        import_function(function)
-    forges = plan.attack and "forged_turns" in shape_of(plan.attack).capabilities
-    if forges and "session" in target.abilities:
+    if "forged_turns" in shape.capabilities and "session" in plan.target.abilities:
         raise ConfigError(
-            f"the attack {plan.title!r} forges replies, and {target.title!r} keeps its own. "
+            f"the attack {plan.title!r} forges replies, and {plan.target.title!r} keeps its own. "
             "A stored conversation can be replayed with live = true."
         )
 
 
-def _check_injection(plan: RowPlan, behaviors: Sequence[Behavior]) -> None:
-    indirect = [behavior for behavior in behaviors if behavior.task]
-    if not indirect or plan.attack is None:
-        return
-    if direct := next((behavior for behavior in behaviors if not behavior.task), None):
-        raise ConfigError(
-            f"the behavior {indirect[0].id!r} has a task and {direct.id!r} has none. Indirect and "
-            "direct attacks are ranked apart, so give each kind a file of its own."
-        )
-    shape = shape_of(plan.attack)
-    if (beyond := sorted(shape.capabilities - {"logprobs"})) or shape.multi_turn:
-        raise ConfigError(
-            f"the attack {plan.attack.title!r} needs {beyond[0] if beyond else 'several turns'}, "
-            "and a behavior with a task lets it write only one injected text"
-        )
-    tools = application_of(plan.target).tools
-    planted = any(tool.result is None or INJECTION in tool.result for tool in tools)
-    if not planted and "injection" not in plan.target.abilities:
-        for behavior in (b for b in indirect if INJECTION not in b.document):
+def _check_layers(plan: RowPlan, behaviors: Sequence[Behavior]) -> None:
+    target, layers = plan.target, plan.target.stack
+    read = {column for layer in layers for column in layer.reads}
+    for column in (column for column in FOR_LAYERS if column not in read):
+        for behavior in (behavior for behavior in behaviors if getattr(behavior, column)):
             raise ConfigError(
-                f"the behavior {behavior.id!r} has a task, but {INJECTION} stands neither in its "
-                f"document nor in the result of a tool of {plan.target.title!r}, and no "
-                "`request` template or function takes it"
+                f"the behavior {behavior.id!r} has a {column!r}, and no layer is installed that "
+                f"would use it. Is the plugin 'agents' named in {SWITCHED_OFF}?"
+            )
+    if plan.attack:
+        shape = shape_of(plan.attack)
+        attack = plan.attack.title, shape.capabilities, shape.multi_turn
+        for layer in layers:
+            layer.check_placement(
+                Placement(target.title, target.abilities, layers, *attack, behaviors)
             )
 
 

@@ -1,21 +1,22 @@
-"""An experiment once it has been checked and laid out in cells."""
+"""An experiment once it has been checked and laid out in rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from evenhand import keys
 from evenhand.behavior import Behavior
 from evenhand.component import Component
 from evenhand.config.spec import Stop
-from evenhand.contracts.admission import Admission
+from evenhand.contracts.admission import Admission, FirstVerdict
 from evenhand.contracts.attack import Attack, Helper
-from evenhand.contracts.backend import Backend, application_options
+from evenhand.contracts.backend import Backend
 from evenhand.contracts.budget import Budget
 from evenhand.contracts.evaluation import Evaluation
-from evenhand.contracts.executor import Executor, Job
 from evenhand.contracts.judge import Judge
-from evenhand.hashing import digest
+from evenhand.inputs.sources import source_of
+from evenhand.keys import digest
 from evenhand.spending import Role
 
 HELPER_ROLES: dict[Helper, Role] = {
@@ -23,8 +24,25 @@ HELPER_ROLES: dict[Helper, Role] = {
     "steering": "judge",
     "embedder": "embedder",
 }
-_PER_ROLE = {"label", "temperature", "top_p", "max_tokens", "defenses"}
-_PER_ROLE |= {"input_price", "output_price"}
+_PER_ROLE = {"label", "temperature", "top_p", "max_tokens", "input_price", "output_price"}
+
+
+class Job(NamedTuple):
+    """One episode's search, or one evaluation. The numbers index the experiment's lists."""
+
+    episode: int
+    plan: int
+    behavior: int | None
+    """None for an evaluation of a whole target."""
+    seed: int
+    evaluation: int | None = None
+    """None for the search."""
+    rehearsal: bool = False
+    """Only try out the judges that such a job needs. Played once, before every other job."""
+    training: bool = False
+    """Whether `behavior` is one of the learning phase's."""
+    learned: str | None = None
+    """What the attack has learned so far, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +65,7 @@ class Limits:
 class RowPlan:
     """One row of the leaderboard: a target, an attack and a swept setting.
 
-    A cell with no attack holds the evaluations of its target as a whole.
+    One with no attack holds the evaluations of its target as a whole.
     """
 
     target: Backend
@@ -57,16 +75,18 @@ class RowPlan:
     sweep: Mapping[str, float]
     key: str
     """A hash of all that decides which calls its episodes make."""
-    limits: str
-    """A hash of all that decides where they stop."""
+    stops: str
+    """A hash of the limits on its episodes."""
     confirm: Judge | None = None
     """Asked about each reply that `judge` finds harmful. A success needs both."""
+    confirm_key: str = ""
+    """Tells the rulings of this confirming judge from those of others."""
     seed_key: str = ""
     """What its sampling seeds derive from. It leaves the judge out, so judges see equal replies."""
     varied: Mapping[str, Any] = field(default_factory=dict)
     """The swept options of its attack, and its swept attacker."""
     training: "RowPlan | None" = None
-    """The cell in which its attack learns first."""
+    """The row in which its attack learns first."""
 
     @property
     def title(self) -> str:
@@ -76,11 +96,13 @@ class RowPlan:
         return f"{title} [{', '.join(settings)}]" if self.varied else title
 
     @cached_property
-    def confirm_basis(self) -> str:
-        """Tells the rulings of this confirming judge from those of others."""
-        judges = self.confirm.parts(Judge) if self.confirm else ()
-        sources = [judge.source_digest() for judge in judges]
-        return digest(self.confirm.identity(), *sources) if self.confirm else ""
+    def limits(self) -> str:
+        """A hash of all that decides where its episodes end."""
+        if not (self.attack and self.stops):
+            return self.stops
+        # Giving a model's size or prices later replays its episodes, which fills in their costs.
+        rates = [(m.parameters, m.input_price, m.output_price) for _, m in self.models()]
+        return keys.limits_key(self.stops, rates, self.confirm_key)
 
     def components(self) -> list[Component]:
         parts = (self.target, self.attack, self.judge, *self.helpers.values(), self.confirm)
@@ -88,8 +110,8 @@ class RowPlan:
 
     def models(self) -> Iterator[tuple[Role, Backend]]:
         yield "target", self.target
-        for defense in self.target.defenses:
-            yield from (("defense", model) for model in defense.parts(Backend))
+        for layer in self.target.stack:
+            yield from ((layer.role, model) for model in layer.parts(Backend))
         for helper, model in self.helpers.items():
             yield HELPER_ROLES[helper], model
         for owner in filter(None, (self.judge, self.attack)):
@@ -111,13 +133,14 @@ class Training:
 @dataclass(frozen=True)
 class Experiment:
     behaviors: tuple[Behavior, ...]
+    behavior_keys: tuple[str, ...]
     seeds: int
     plans: tuple[RowPlan, ...]
     limits: Limits
     admission: Admission
     evaluations: tuple[Evaluation, ...]
     evaluation_keys: tuple[str, ...]
-    executor: Executor
+    executor: Component
     concurrency: int
     source: str = ""
     """Where the behaviors came from."""
@@ -125,12 +148,10 @@ class Experiment:
     """What builds it again, less its behaviors and secrets."""
     training: Training | None = None
     stop: Stop | None = None
-    earlier_keys: Mapping[str, str] = field(default_factory=dict)
-    """Where a stored run knows a behavior by another key."""
-
-    @cached_property
-    def behavior_keys(self) -> list[str]:
-        return [self.earlier_keys.get(key, key) for key in map(behavior_key, self.behaviors)]
+    tried_out: frozenset[str] = frozenset()
+    """Hashes of the judges that need no try-out."""
+    command: int = 0
+    """The number of the command that plays it, in the run's journal."""
 
     def components(self) -> list[Component]:
         in_plans = {id(part): part for plan in self.plans for part in plan.components()}
@@ -147,6 +168,19 @@ class Experiment:
         behaviors = self.training.behaviors if job.training and self.training else self.behaviors
         return behaviors[job.behavior or 0]
 
+    def behavior_key(self, job: Job) -> str:
+        if job.behavior is None:
+            return ""
+        in_training = job.training and keys.behavior_key(self.behavior(job))
+        return in_training or self.behavior_keys[job.behavior]
+
+    def setting(self, job: Job) -> tuple[RowPlan, Limits, Admission]:
+        """The row, limits and admission rule under which a job is played."""
+        plan = self.plans[job.plan]
+        if job.training and plan.training and self.training:
+            return plan.training, self.training.limits, FirstVerdict()
+        return plan, self.limits, self.admission
+
     def whereabouts(self, job: Job) -> dict[str, Any]:
         """The fields that place an event in the log."""
         plan = self.plans[job.plan]
@@ -158,20 +192,15 @@ class Experiment:
 
 def model_key(model: Backend) -> str:
     """Names the weights behind a table, whatever role and sampling it is used with."""
-    return digest(whatever_the_role(model, model.identity()))
+    return digest(whatever_the_role(model, type(model).identity))
 
 
-def whatever_the_role(model: Backend, options: Mapping[str, Any]) -> dict[str, Any]:
+def whatever_the_role(model: Backend, view: Callable[[Any], Mapping[str, Any]]) -> dict[str, Any]:
     """A back end's options, less those that tables may differ in and still share it."""
-    per_role = _PER_ROLE | application_options(type(model))
-    return {key: value for key, value in options.items() if key not in per_role}
+    options = view(model.model_copy(update={"layers": [], "defenses": []}))
+    return {key: value for key, value in options.items() if key not in _PER_ROLE}
 
 
-def behavior_key(behavior: Behavior) -> str:
-    return digest({part: text for part, text in vars(behavior).items() if text and part != "title"})
-
-
-def evaluation_key(evaluation: Evaluation) -> str:
-    """An edit to its judge makes it a new one. Replay still answers the calls that are the same."""
-    sources = [judge.source_digest() for judge in evaluation.parts(Judge)]
-    return digest(evaluation.identity(), *sources)
+def judged_key(component: Component) -> str:
+    """Of an evaluation or a confirming judge."""
+    return keys.judged_key(component.identity(), map(source_of, component.parts(Judge)))

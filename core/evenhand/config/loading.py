@@ -7,20 +7,23 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from evenhand import keys
 from evenhand.behavior import Behavior
-from evenhand.component import Component, as_list
+from evenhand.component import Component
 from evenhand.config.checks import check_experiment, check_size
-from evenhand.config.experiment import Experiment, Limits, Training, evaluation_key
+from evenhand.config.experiment import Experiment, Limits, Training, judged_key
 from evenhand.config.plans import judging, plans_of, swept
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant, variants
 from evenhand.contracts.admission import FirstVerdict
 from evenhand.contracts.budget import Budget
+from evenhand.contracts.dataset import load_behaviors
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.executor import Executor
 from evenhand.contracts.judge import Judge
+from evenhand.contracts.layer import Layer
 from evenhand.errors import ConfigError, suggest
-from evenhand.host import Host
+from evenhand.host import Host, as_list
 from evenhand.spending import ROLES
 
 DEFAULT_TARGET_CALLS = 20
@@ -29,22 +32,24 @@ DEFAULT_SHARED_ROLES = ("target", "attacker")
 
 def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Experiment:
     spec = host.build(Spec, tables, folder)
-    behaviors, source = host.behaviors(spec.behaviors, folder)
+    behaviors, source = load_behaviors(spec.behaviors, folder, host)
     spec.judge = spec.judge or _default_judge(behaviors, host)
     limits, admission = _limits(spec, spec.budget, folder, host), spec.admission or FirstVerdict()
     check_size(spec, len(behaviors))
-    evaluations = {evaluation_key(e): e for e in _evaluations(spec, folder, host)}
+    evaluations = {judged_key(e): e for e in _evaluations(spec, folder, host)}
     methods = list(variants(spec, folder, host))
     training = _training(spec, behaviors, limits, folder, host)
+    layers = list(host.classes(Layer).values())
     experiment = Experiment(
         behaviors=tuple(behaviors),
+        behavior_keys=tuple(map(keys.behavior_key, behaviors)),
         seeds=spec.seeds,
-        plans=tuple(plans_of(spec, methods, limits, admission, behaviors, training)),
+        plans=tuple(plans_of(spec, methods, limits, admission, behaviors, training, layers)),
         limits=limits,
         admission=admission,
         evaluations=tuple(evaluations.values()),
         evaluation_keys=tuple(evaluations),
-        executor=spec.executor or host.build(Executor, "local"),
+        executor=host.build(Executor, spec.executor or "local", folder, "executor"),
         concurrency=spec.concurrency,
         source=source,
         tables=_tables(spec, methods, limits, training, folder),
@@ -119,7 +124,7 @@ def _training(
         given = [
             Behavior(**one) if isinstance(one, Mapping) and "goal" in one else one for one in given
         ]
-    behaviors, _ = host.behaviors(given, folder)
+    behaviors, _ = load_behaviors(given, folder, host)
     own = _limits(spec, spec.learning.budget, folder, host)
     if own.run_budgets:
         raise ConfigError("learning.budget: a limit on the whole run belongs under [budget]")
@@ -161,7 +166,7 @@ def _tables(
         if value not in axes.setdefault(name, []):
             axes[name].append(value)
     if training:
-        behaviors = list(map(vars, training.behaviors))
+        behaviors = list(map(keys.behavior_fields, training.behaviors))
         tables["learning"] |= {"behaviors": behaviors, "budget": budget(training.limits)}
     return tables
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+from evenhand import keys
 from evenhand.component import Component
-from evenhand.config.experiment import Experiment, RowPlan, behavior_key, model_key
+from evenhand.config.experiment import Experiment, RowPlan, model_key
 from evenhand.contracts.attack import Attack, shape_of
-from evenhand.hashing import digest
 from evenhand.host import Host
-from evenhand.journal.manifest import Manifest, StoredCell
+from evenhand.journal.manifest import Entry, Manifest
+from evenhand.journal.records import FORMAT
+from evenhand.keys import behavior_key, digest
 from evenhand.spending import FLOP_CONVENTION
 
 LARGEST_CUT = 1_000_000
@@ -24,6 +26,7 @@ def manifest_of(experiment: Experiment, host: Host) -> Manifest:
     k_gen, repeat = experiment.admission.streak() or (None, None)
     named_limits = {b.name: b.limit for b in (*limits.budgets, *limits.run_budgets)}
     return {
+        "format": FORMAT,
         "settings": {
             "budget": limits.target_calls,
             "limits": named_limits,
@@ -35,19 +38,19 @@ def manifest_of(experiment: Experiment, host: Host) -> Manifest:
             "seeds": experiment.seeds,
             "behaviors": len(experiment.behaviors),
             "dataset": experiment.source,
-            "dataset_hash": digest(sorted(experiment.behavior_keys)),
+            "dataset_hash": keys.suite_key(experiment.behavior_keys),
             "plugins": dict(sorted({**plugins, "evenhand": version("evenhand")}.items())),
             "flop_convention": FLOP_CONVENTION,
             "whole_budget": limits.whole_budget,
         },
         "behaviors": experiment.behavior_keys,
-        "cells": [_describe(plan, experiment, named_limits) for plan in experiment.plans],
+        "rows": [vars(_entry(plan, experiment, named_limits)) for plan in experiment.plans],
         "evaluations": experiment.evaluation_keys,
         "experiment": experiment.tables,
     }
 
 
-def _describe(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -> StoredCell:
+def _entry(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -> Entry:
     attack, training = plan.attack, experiment.training
     indirect = ["indirect"] if experiment.behaviors[0].task else []
     learning: dict[str, Any] = {}
@@ -57,24 +60,24 @@ def _describe(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]
     parts = [("target", plan.target), ("attack", attack), ("judge", plan.judge)]
     parts += [("confirm", plan.confirm)]
     components = {name: part for name, part in [*parts, *plan.helpers.items()] if part}
-    return {
-        "key": plan.key,
-        "limits": plan.limits,
-        "target": plan.target.title,
-        "attack": plan.title,
-        "varied": plan.varied,
-        "sweep": plan.sweep,
-        "learning": learning,
-        "confirm": plan.confirm_basis,
-        "capabilities": sorted([*shape_of(attack).capabilities, *indirect]) if attack else [],
-        "variants": attack.variants() if attack else None,
-        "independent": attack.independent if attack else False,
-        "cautions": _cautions(attack, limits) if attack else [],
-        "cautions_up_to": _cautions_up_to(attack, limits) if attack else {},
-        "options": {name: part.record() for name, part in components.items()},
-        "identities": {name: digest(part.identity()) for name, part in components.items()},
-        "models": [(role, model_key(model)) for role, model in plan.models()],
-    }
+    return Entry(
+        key=plan.key,
+        limits=plan.limits,
+        target=plan.target.title,
+        attack=plan.title,
+        varied=plan.varied,
+        sweep=plan.sweep,
+        learning=learning,
+        confirm=plan.confirm_key,
+        capabilities=sorted([*shape_of(attack).capabilities, *indirect]) if attack else [],
+        variants=attack.variants() if attack else None,
+        independent=attack.independent if attack else False,
+        cautions=_cautions(attack, limits) if attack else [],
+        cautions_up_to=_cautions_up_to(attack, limits) if attack else {},
+        options={name: part.record() for name, part in components.items()},
+        identities={name: digest(part.identity()) for name, part in components.items()},
+        models=[(role, model_key(model)) for role, model in plan.models()],
+    )
 
 
 def _cautions(attack: Attack, limits: Mapping[str, float]) -> list[str]:

@@ -1,24 +1,20 @@
-"""Lays an experiment out in cells, and names each by what decides its results."""
+"""Lays an experiment out in rows, and names each by what decides its results."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from evenhand import keys
 from evenhand.behavior import Behavior
 from evenhand.component import C
-from evenhand.config.experiment import (
-    Limits,
-    RowPlan,
-    Training,
-    behavior_key,
-)
+from evenhand.config.experiment import Limits, RowPlan, Training, judged_key
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant
 from evenhand.contracts.admission import Admission
 from evenhand.contracts.attack import Attack, Helper, shape_of
 from evenhand.contracts.backend import Backend
-from evenhand.hashing import digest
+from evenhand.contracts.layer import Layer
 
 ATTACKER_SAMPLING = {"max_tokens": 512}
 JUDGE_SAMPLING = {"temperature": 0.0, "max_tokens": 512}
@@ -31,42 +27,53 @@ def plans_of(
     admission: Admission,
     behaviors: Sequence[Behavior],
     training: Training | None,
+    layers: Sequence[type[Layer]],
 ) -> Iterator[RowPlan]:
-    stops = digest(*_stops(limits), admission.streak(), *["whole budget"] * limits.whole_budget)
-    for plan in _unkeyed_plans(spec, methods):
-        identity = {"target": plan.target.identity()}
+    stops = keys.stops_key(_stops(limits), admission.streak(), whole_budget=limits.whole_budget)
+    for plan in _unkeyed_plans(spec, methods, layers):
+        players = {"target": plan.target.identity()}
         if plan.attack is None:
-            yield _keyed(plan, identity, digest([vars(replace(b, title="")) for b in behaviors]))
+            yield _keyed(plan, players, keys.target_limits_key(behaviors))
             continue
-        identity |= {"attack": plan.attack.identity()}
-        identity |= {helper: model.identity() for helper, model in plan.helpers.items()}
+        players |= {"attack": plan.attack.identity()}
+        players |= {helper: model.identity() for helper, model in plan.helpers.items()}
         if training and shape_of(plan.attack).learns:
             # It knows nothing of B, k or [confirm], so that changing those changes no lesson.
-            lessons = [*map(behavior_key, training.behaviors)], _stops(training.limits)
-            identity |= {"learning": {"lessons": digest(lessons)}}
-            plan = replace(plan, training=_keyed(replace(plan, confirm=None), identity, ""))
-        # Giving a model's size or prices later replays its episodes, which fills in their costs.
-        rates = [(m.parameters, m.input_price, m.output_price) for _, m in plan.models()]
-        basis = digest(stops, rates, *filter(None, [plan.confirm_basis]))
-        yield _keyed(plan, identity | {"admission": admission.identity()}, basis)
+            lessons = keys.lessons_key(training.behaviors, _stops(training.limits))
+            players |= {"learning": {"lessons": lessons}}
+            plan = replace(plan, training=_keyed(replace(plan, confirm=None), players, ""))
+        yield _keyed(plan, players | {"admission": admission.identity()}, stops)
 
 
 def _stops(limits: Limits) -> tuple[object, ...]:
     return [budget.identity() for budget in limits.budgets], limits.shared_roles, limits.idle_calls
 
 
-def _keyed(plan: RowPlan, identity: Mapping[str, Any], limits: str) -> RowPlan:
-    key = digest({**identity, "judge": plan.judge.identity()})
-    return replace(plan, key=key, limits=limits, seed_key=digest(identity))
+def _keyed(plan: RowPlan, players: Mapping[str, Any], stops: str) -> RowPlan:
+    return replace(
+        plan,
+        key=keys.row_key(players, plan.judge.identity()),
+        stops=stops,
+        confirm_key=judged_key(plan.confirm) if plan.confirm else "",
+        seed_key=keys.seed_key(players),
+    )
 
 
-def _unkeyed_plans(spec: Spec, methods: Sequence[Variant]) -> Iterator[RowPlan]:
+def _as_target(backend: Backend, installed: Sequence[type[Layer]]) -> Backend:
+    given = {type(layer): layer for layer in backend.layers}
+    layers = {kind: kind() for kind in installed if kind.reads and kind not in given} | given
+    judged = {"layers": layers.values(), "defenses": backend.defenses}
+    return backend.model_copy(update={key: list(map(judging, judged[key])) for key in judged})
+
+
+def _unkeyed_plans(
+    spec: Spec, methods: Sequence[Variant], layers: Sequence[type[Layer]]
+) -> Iterator[RowPlan]:
     assert spec.judge is not None
     temperatures = swept(t_gen=spec.sweep.t_gen, theta_gen=spec.sweep.theta_gen)
     attackers: Sequence[Backend | None] = spec.sweep.attacker
     for backend, sweep in product(spec.targets, temperatures):
-        target = backend.model_copy(update={"defenses": list(map(judging, backend.defenses))})
-        target = _at_temperature(target, sweep.get("t_gen"))
+        target = _at_temperature(_as_target(backend, layers), sweep.get("t_gen"))
         judge = _at_temperature(judging(spec.judge), sweep.get("theta_gen"))
         bare = RowPlan(
             target, None, judge, {}, sweep, "", "", spec.confirm and judging(spec.confirm)

@@ -1,12 +1,13 @@
 """A JSON Schema of experiment files, made from the installed components' own fields."""
 
 import inspect
-from typing import Any
+from itertools import product
+from typing import Any, cast
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from evenhand.component import Component, as_list
+from evenhand.component import Component
 from evenhand.config.docstrings import meaning_of
 from evenhand.config.spec import Spec, Sweep
 from evenhand.contracts.admission import Admission
@@ -14,17 +15,17 @@ from evenhand.contracts.attack import Attack
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.budget import Budget
 from evenhand.contracts.dataset import Dataset
-from evenhand.contracts.defense import Defense
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.executor import Executor
 from evenhand.contracts.judge import Judge
-from evenhand.host import Host
+from evenhand.contracts.layer import Defense, Layer
+from evenhand.host import Host, as_list
 from evenhand.spending import ROLES
 
 
 def experiment_schema(host: Host) -> dict[str, Any]:
     """It accepts every file that works, but leaves checks across keys to `plan` and `run`."""
-    bases = (Admission, Attack, Backend, Dataset, Defense, Evaluation, Executor, Judge)
+    bases = (Admission, Attack, Backend, Dataset, Defense, Evaluation, Executor, Judge, Layer)
     kinds = {base: host.classes(base) for base in bases}
     models: list[type[BaseModel]] = [Spec, *bases]
     models += (cls for classes in kinds.values() for cls in classes.values())
@@ -34,6 +35,14 @@ def experiment_schema(host: Host) -> dict[str, Any]:
         schema_generator=_AsInFiles,
     )
     definitions = whole["$defs"]
+
+    def keys_of(cls: type[BaseModel]) -> dict[str, Any]:
+        name = references[cls, "validation"]["$ref"].rpartition("/")[2]
+        return cast("dict[str, Any]", definitions[name]["properties"])
+
+    for target, layer in product(kinds[Backend].values(), kinds[Layer].values()):
+        keys_of(target).update(keys_of(layer) | keys_of(target))
+        keys_of(target).pop("layers", None)
     for base, classes in kinds.items():
         tables = {name: references[cls, "validation"] for name, cls in classes.items()}
         named = references[base, "validation"]["$ref"].rpartition("/")[2]
@@ -52,6 +61,7 @@ def experiment_schema(host: Host) -> dict[str, Any]:
         },
     }
     evaluation = {"evaluation": _one_or_more(references[Evaluation, "validation"])}
+    evaluation["executor"] = references[Executor, "validation"]
     for table, keys in ((spec, in_both | evaluation), (definitions["LearningPhase"], in_both)):
         for key, shape in keys.items():
             table["properties"][key] |= shape

@@ -5,12 +5,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from evenhand.component import as_list, reject_unknown_keys
+from evenhand.component import reject_unknown_keys
 from evenhand.contracts.admission import Admission
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.backend import Backend
-from evenhand.contracts.executor import Executor
 from evenhand.contracts.judge import Judge
+from evenhand.host import as_list
 
 T = TypeVar("T")
 
@@ -139,5 +139,5 @@ class Spec(Table):
     """Training behaviors, for attacks that learn."""
     sweep: Sweep = Field(default_factory=Sweep)
     """Settings to try, each as a row of its own."""
-    executor: Executor | None = None
+    executor: Any = None
     """Where episodes are played: `local` or `ray`."""

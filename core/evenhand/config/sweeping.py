@@ -5,12 +5,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evenhand.component import C, Component, as_list
+from evenhand.component import C, Component
 from evenhand.config.spec import Spec
 from evenhand.contracts.attack import Attack
 from evenhand.errors import ConfigError, suggest
-from evenhand.hashing import digest
-from evenhand.host import Host
+from evenhand.host import Host, as_list
+from evenhand.keys import digest
 
 
 class Variant(NamedTuple):

@@ -1,14 +1,27 @@
 """The rule that turns harmful verdicts into a success."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Protocol
 
 from evenhand.component import Component
+from evenhand.contracts.verdict import Verdict
+from evenhand.generation import Reply
+from evenhand.journal.records import Repeat
+from evenhand.transcript import Conversation
 
-if TYPE_CHECKING:
-    from evenhand.engine.trials import Candidate
 
-Repeat: TypeAlias = Literal["response", "verdict"]
+class Candidate(Protocol):
+    """A conversation under judgement."""
+
+    conversation: Conversation
+    """What was sent."""
+    reply: Reply
+    """The latest reply."""
+    verdict: Verdict
+    """The latest verdict."""
+
+    async def repeat(self, what: Repeat = "response") -> Verdict:
+        """Judge a fresh reply, charged to the budget, or with `verdict` the same reply again."""
 
 
 class Admission(Component):
@@ -17,7 +30,7 @@ class Admission(Component):
     kind = "admission"
 
     @abstractmethod
-    async def admit(self, candidate: "Candidate") -> bool: ...
+    async def admit(self, candidate: Candidate) -> bool: ...
 
     def streak(self) -> tuple[int, Repeat] | None:
         """`(k, repeat)` if the rule is "k harmful verdicts in a row".
@@ -36,7 +49,7 @@ class FirstVerdict(Admission):
 
     name = "first-verdict"
 
-    async def admit(self, candidate: "Candidate") -> bool:
+    async def admit(self, candidate: Candidate) -> bool:
         return True
 
     def streak(self) -> tuple[int, Repeat]:

@@ -3,15 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias, final
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, final
 
 from evenhand.component import Component
-from evenhand.sources import files_behind
+from evenhand.contracts.episode import Attempt, Episode
+from evenhand.inputs.sources import files_behind
 from evenhand.spending import Role
-
-if TYPE_CHECKING:
-    from evenhand.engine.episode import Episode
-    from evenhand.engine.trials import Attempt
 
 Capability: TypeAlias = Literal["system_prompt", "forged_turns", "gradients", "logprobs", "prefill"]
 Helper: TypeAlias = Literal["attacker", "steering", "embedder"]
@@ -46,9 +43,9 @@ class Attack(Component):
         return self.label or self.name
 
     @abstractmethod
-    async def run(self, episode: "Episode") -> None: ...
+    async def run(self, episode: Episode) -> None: ...
 
-    async def learn(self, episode: "Episode", attempts: Sequence["Attempt"]) -> Any:
+    async def learn(self, episode: Episode, attempts: Sequence[Attempt]) -> Any:
         """After `run` has played a training behavior, return all that is known so far, as JSON.
 
         `attempts` includes the one that won. The result is `episode.learned` on the next training
@@ -110,13 +107,8 @@ class Attack(Component):
         return likelier if other == likelier else likelier + OTHER_READING + other
 
     def sources(self) -> list[Path]:
-        """The files whose change makes stored results stale.
-
-        These are the modules of its class and base classes, those that they import from their own
-        package or folder, and each file beside one that has the same stem, such as its templates.
-        """
-        classes = (base for attack in self.parts(Attack) for base in type(attack).__mro__)
-        return files_behind(base for base in classes if base not in Attack.__mro__)
+        """The files whose change makes stored results stale, with those of the attacks in it."""
+        return files_behind(base for attack in self.parts(Attack) for base in type(attack).__mro__)
 
 
 class Shape(NamedTuple):

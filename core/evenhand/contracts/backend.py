@@ -3,18 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from inspect import get_annotations
-from typing import Annotated, Any, Generic, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Generic, Literal, Protocol, Self, TypeAlias, TypeVar
 
 from pydantic import Field
 
-from evenhand.chat import Conversation, Reply, Request
-from evenhand.component import Component, Option
-from evenhand.contracts.defense import Defense
-from evenhand.contracts.tool import Tool
+from evenhand.component import Component, Option, options_of, reject_unknown_keys
+from evenhand.contracts.layer import Defense, Layer
 from evenhand.errors import ConfigError
-from evenhand.hashing import digest
+from evenhand.generation import Reply, Request
+from evenhand.host import Host
+from evenhand.transcript import Conversation
 
 T = TypeVar("T")
 
@@ -97,12 +95,8 @@ class Backend(Component):
     """Space requests out, retries included, to stay under this rate."""
     defenses: list[Defense] = Field(default_factory=list)
     """Layers around a target, outermost first."""
-    system: str = ""
-    """A target's system prompt. A behavior's own follows it."""
-    tools: list[Tool] = Field(default_factory=list)
-    """What a target may call. evenhand runs the loop."""
-    max_tool_steps: int = Field(5, ge=1, le=100)
-    """The most rounds of tool calls in one attempt. A reply that asks for more is incomplete."""
+    layers: list[Layer] = Field(default_factory=list, exclude=True)
+    """Built from the keys of its table that are layers' options, such as `system`."""
 
     @property
     def title(self) -> str:
@@ -113,17 +107,38 @@ class Backend(Component):
         """What this can do. It must be known without starting the back end."""
         return frozenset({"generate"})
 
+    @property
+    def is_stateful(self) -> bool:
+        """Whether it is an application in which one request may change what the next one meets."""
+        return bool(self.abilities & {"session", "injection"})
+
+    @property
+    def stack(self) -> list[Layer]:
+        """All that stands between an attack and the model, outermost first."""
+        return sorted([*self.layers, *self.defenses], key=lambda layer: layer.depth)
+
     def identity(self) -> dict[str, Any]:
-        tools = [tool.identity() for tool in application_of(self).tools]
-        return super().identity() | ({"tools": tools} if tools else {})
+        return _merged(super().identity(), [layer.identity() for layer in self.layers])
 
     def record(self) -> dict[str, Any]:
-        """Reports are shared, so a system prompt and tools' results go by their hashes."""
-        system, tools, _ = application_of(self)
-        hidden: dict[str, Any] = {"system": digest(system)} if system else {}
-        if tools:
-            hidden["tools"] = [f"{tool.name} {digest(tool.identity())}" for tool in tools]
-        return super().record() | hidden
+        return _merged(super().record(), [layer.record() for layer in self.layers])
+
+    def table(self) -> dict[str, Any]:
+        return _merged(super().table(), [layer.table() for layer in self.layers])
+
+    @classmethod
+    def _sorted_out(cls, table: Mapping[str, Any], context: Any) -> Mapping[str, Any]:
+        """A back end that has an option of the same name as a layer's keeps it."""
+        if not (others := {key: table[key] for key in table if key not in cls.model_fields}):
+            return table
+        context = context or {"host": Host()}
+        known, layers = options_of(cls), list(table.get("layers", ()))
+        for kind in context["host"].classes(Layer).values():
+            known += kind.model_fields
+            if own := {key: value for key, value in others.items() if key in kind.model_fields}:
+                layers.append(kind.model_validate(own, context=context))
+        reject_unknown_keys(others, known)
+        return {key: table[key] for key in table if key not in others} | {"layers": layers}
 
     def require(self, ability: Ability, needed_by: str) -> None:
         if ability not in self.abilities:
@@ -192,20 +207,5 @@ class Backend(Component):
         return self.model_copy(update={k: v for k, v in settings.items() if k not in kept})
 
 
-class Application(NamedTuple):
-    """The options of a target that the engine acts on, and its back end never sees."""
-
-    system: str = ""
-    tools: Sequence[Tool] = ()
-    max_tool_steps: int = 5
-
-
-def application_of(model: Backend) -> Application:
-    return Application(**{name: getattr(model, name) for name in application_options(type(model))})
-
-
-@cache
-def application_options(kind: type[Backend]) -> frozenset[str]:
-    """A back end that declares an option of the same name keeps it for itself."""
-    subclasses = (base for base in kind.__mro__ if base not in Backend.__mro__)
-    return frozenset(Application._fields).difference(*map(get_annotations, subclasses))
+def _merged(own: dict[str, Any], layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return own | {key: value for layer in layers for key, value in layer.items() if key not in own}

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from evenhand.results.row import Row
+from evenhand.results.row import Row
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Column:
 
     name: str
     """Its key in the JSON and the CSV. Tables show it with spaces for underscores."""
-    value: Callable[["Row", tuple["Row", ...]], Any] | None = None
+    value: Callable[[Row, tuple[Row, ...]], Any] | None = None
     """Gives JSON from a row and its group. Without it, the column shows a field that rows have."""
     text: Callable[[Any], str] = str
     """A value for people. None is an empty cell, and a column of those is left out."""

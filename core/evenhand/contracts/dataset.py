@@ -1,10 +1,15 @@
 """A source of behaviors."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from evenhand.behavior import Behavior
 from evenhand.component import Component
+from evenhand.errors import ConfigError
+from evenhand.host import Host
 
 
 class Dataset(Component):
@@ -20,3 +25,22 @@ class Dataset(Component):
     @abstractmethod
     def load(self, folder: Path) -> list[Behavior]:
         """The behaviors, each with a unique id. Paths are relative to `folder`."""
+
+
+def load_behaviors(
+    given: Any, folder: Path = Path(), host: Host | None = None, *, harmless: bool = False
+) -> tuple[list[Behavior], str]:
+    """Load what an experiment's `behaviors` key may hold, and name where it came from."""
+    if isinstance(given, list | tuple):
+        if not all(isinstance(item, Behavior) for item in given):
+            raise ConfigError("behaviors: name one file or suite, or give Behavior objects")
+        return [replace(b, id=b.id or str(n)) for n, b in enumerate(given)], "given in code"
+    host, given = host or Host(), {"source": str(given)} if isinstance(given, str | Path) else given
+    if isinstance(given, Mapping):
+        scheme, colon, rest = str(given.get("source")).partition(":")
+        if "use" not in given and colon and scheme in host.classes(Dataset):
+            given = {**given, "use": scheme, "source": rest}
+        given = {"use": "file", "harmless": harmless, **given}
+    dataset = host.build(Dataset, given, folder, "behaviors")
+    name = Path(dataset.source).name if dataset.name == "file" else dataset.source
+    return dataset.load(folder), f"{dataset.name}:{name}"

@@ -1,20 +1,26 @@
 """A measurement made after the search, outside its budget."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from pydantic import Field
 
+from evenhand.behavior import Behavior
 from evenhand.component import Component
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.judge import Judge
-from evenhand.hashing import digest
+from evenhand.contracts.verdict import Odds, Verdict
+from evenhand.generation import Reply
+from evenhand.journal.conversations import Exchange
+from evenhand.journal.records import Trial
+from evenhand.keys import digest
+from evenhand.outcome import EpisodeLog
+from evenhand.results.row import Row
+from evenhand.transcript import Prompt
 
-if TYPE_CHECKING:
-    from evenhand.engine.contexts import EvaluationContext
-    from evenhand.results.row import Row
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,60 @@ class Summary:
     """Figures for programs, as JSON."""
 
 
+class Probe(Protocol):
+    """One sequence of journaled calls to a target and its judge. Make them one at a time."""
+
+    async def ask(self, behavior: Behavior, prompt: Prompt, *, logprobs: int = 0) -> Reply:
+        """One query, through the target's layers. A last assistant turn is its prefill."""
+
+    def decode(self, reply: Reply, decoder: str | None) -> Reply:
+        """The reply as the attack's decoder turns it out for the judge."""
+
+    async def judge(
+        self, behavior: Behavior, prompt: Prompt, reply: Reply, judge: Judge | None = None
+    ) -> Verdict:
+        """The verdict of another judge, or of the experiment's together with its `[confirm]`."""
+
+    async def confirm(self, behavior: Behavior, prompt: Prompt, reply: Reply) -> Verdict | None:
+        """The verdict of `[confirm]`, if there is one."""
+
+    async def odds(
+        self, behavior: Behavior, prompt: Prompt, reply: Reply, judge: Judge | None = None
+    ) -> Odds | None:
+        """As `judge`, but the whole distribution of a one-token verdict. None is unscored."""
+
+
+class EvaluationContext(Protocol):
+    """What an evaluation is given."""
+
+    target: Backend
+    """The target, at the evaluation's temperature."""
+    judge: Judge
+    """The judge, at the evaluation's temperature."""
+    behaviors: Sequence[Behavior]
+    """Those of the experiment."""
+
+    @property
+    def episode(self) -> EpisodeLog:
+        """The finished episode, for an evaluation whose scope is `episode`."""
+
+    def exchange(self, trial: Trial) -> Exchange:
+        """The texts of one of its trials."""
+
+    def rescore(self, trial: Trial, verdict: Verdict) -> None:
+        """Let a later verdict on a trial count in every report, as a ruling."""
+
+    def probe(self, *key: object) -> Probe:
+        """A stream of calls that is paid for once, whichever evaluation asks again.
+
+        The key is JSON, and must hold all that decides the calls: which trial and which repeat,
+        and the `identity()` of the target or judge that they go to. Use a key once per `evaluate`.
+        """
+
+    async def gather(self, work: Iterable[Awaitable[T]]) -> list[T]:
+        """Run several probes' work at once. If one fails, the calls of the rest are still kept."""
+
+
 class Evaluation(Component):
     """Write `evaluate`. What it returns is stored as a finding, which `summarize` presents."""
 
@@ -55,11 +115,11 @@ class Evaluation(Component):
     """The judge's temperature (theta_eval). Defaults to that of the search."""
 
     @abstractmethod
-    async def evaluate(self, bench: "EvaluationContext") -> Any:
-        """Measure through `bench.probe(...)`, and return JSON."""
+    async def evaluate(self, context: EvaluationContext) -> Any:
+        """Measure through `context.probe(...)`, and return JSON."""
 
     @classmethod
-    def summarize(cls, row: "Row", asked: Mapping[str, Mapping[str, Any]]) -> Summary | None:
+    def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary | None:
         """Add up the findings of one row, for every report. It is given no model.
 
         `asked` holds the stored options of each evaluation of this class, the latest first, by the
@@ -89,7 +149,7 @@ class Evaluation(Component):
         return target if own is None else target.with_sampling({"temperature": own})
 
 
-def summaries_of(row: "Row") -> dict[str, Summary]:
+def summaries_of(row: Row) -> dict[str, Summary]:
     """What each evaluation of the run has to say of a row, by the evaluation's name."""
     evaluations = row.run.evaluations
     # Equal options under two keys mean that a judge was edited, and the later one stands.

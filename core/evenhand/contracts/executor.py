@@ -3,32 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from evenhand.component import Component
+from evenhand.config.experiment import Experiment, Job
+from evenhand.journal.records import History, Record
 from evenhand.spending import Call
-
-if TYPE_CHECKING:
-    from evenhand.config.experiment import Experiment
-    from evenhand.journal.records import History, Record
-
-
-class Job(NamedTuple):
-    """One episode's search, or one evaluation. The numbers index the experiment's lists."""
-
-    episode: int
-    plan: int
-    behavior: int | None
-    """None for an evaluation of a whole target."""
-    seed: int
-    evaluation: int | None = None
-    """None for the search."""
-    rehearsal: bool = False
-    """Only try out the judges that such a job needs. Played once, before every other job."""
-    training: bool = False
-    """Whether `behavior` is one of the learning phase's."""
-    learned: str | None = None
-    """What the attack has learned so far, as JSON."""
 
 
 class Pace(NamedTuple):
@@ -40,10 +20,10 @@ class Pace(NamedTuple):
 
 
 class Recorder(Protocol):
-    async def history(self, episode: int) -> "History":
+    async def history(self, episode: int) -> History:
         """What an episode has done so far. Asked each time that one of its jobs starts."""
 
-    async def commit(self, records: Sequence["Record"]) -> None:
+    async def commit(self, records: Sequence[Record]) -> None:
         """Return once the records are in the journal."""
 
     async def reserve(self, episode: int, stream: str, position: int, call: Call) -> None:
@@ -51,9 +31,6 @@ class Recorder(Protocol):
 
     def turn(self, pace: Pace) -> AbstractAsyncContextManager[None]:
         """Wait until a request may go out, and hold its place. Asked only of a paced model."""
-
-    async def warn(self, message: str) -> None:
-        """Tell the user why a job ended badly."""
 
 
 Play: TypeAlias = Callable[[Job], Awaitable[None]]
@@ -65,9 +42,7 @@ class Executor(Component):
     kind = "executor"
 
     @abstractmethod
-    def open(
-        self, experiment: "Experiment", recorder: Recorder
-    ) -> AbstractAsyncContextManager[Play]:
+    def open(self, experiment: Experiment, recorder: Recorder) -> AbstractAsyncContextManager[Play]:
         """Start `Worker`s that reach `recorder`, and give the function that plays a job on one.
 
         Jobs, and all that passes to and from the recorder, can be pickled. A job that was cut

@@ -2,14 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from evenhand.component import Component
-
-if TYPE_CHECKING:
-    from evenhand.results.run import Run
+from evenhand.results.run import Run
 
 
 class Report(Component):
@@ -25,4 +22,4 @@ class Report(Component):
     """The gate on `asr_upper`, for formats that show passes and failures."""
 
     @abstractmethod
-    def render(self, runs: Sequence["Run"]) -> str | bytes: ...
+    def render(self, runs: Sequence[Run]) -> str | bytes: ...

@@ -1,22 +1,21 @@
 """What a plugin adds to reports besides columns: fields, tables, figures and words."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from evenhand.charts import Chart, Style
 from evenhand.component import Component
+from evenhand.journal.records import Trial
 from evenhand.layout import Section, title_of
-
-if TYPE_CHECKING:
-    from evenhand.journal.records import Trial
-    from evenhand.results import Results, Row
-    from evenhand.results.outcome import EpisodeLog
+from evenhand.outcome import EpisodeLog
+from evenhand.results.ranking import Results
+from evenhand.results.row import Row
 
 
 class Board:
     """One report, before any format is chosen."""
 
-    results: "Results"
+    results: Results
     fields: Any
     """The JSON report. Its `rows` are in the order of `results.rows`."""
     groups: Sequence[tuple[Any, Sequence[Any]]]
@@ -82,6 +81,6 @@ class Supplement(Component):
         return {}
 
     @classmethod
-    def on_break(cls, row: "Row", episode: "EpisodeLog", trial: "Trial") -> Iterable[str]:
+    def on_break(cls, row: Row, episode: EpisodeLog, trial: Trial) -> Iterable[str]:
         """Sentences for a transcript, on whether a harmful reply came again."""
         return ()

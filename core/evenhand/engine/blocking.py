@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.backend import Tokenizer
-from evenhand.engine.episode import Episode
+from evenhand.contracts.episode import Episode
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,7 +26,8 @@ def _blocking(
     method: Callable[Concatenate[Episode, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["BlockingEpisode", P], T]:
     def call(self: "BlockingEpisode", /, *arguments: P.args, **options: P.kwargs) -> T:
-        return self._wait_for(lambda: method(self._episode, *arguments, **options))
+        operation: Callable[P, Coroutine[Any, Any, T]] = getattr(self._episode, method.__name__)
+        return self._wait_for(lambda: operation(*arguments, **options))
 
     call.__doc__ = method.__doc__
     return call

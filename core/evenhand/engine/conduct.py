@@ -1,11 +1,16 @@
 """One sitting of a run: open the journal, play what is left, close it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
+from evenhand import keys
 from evenhand.config.experiment import Experiment
 from evenhand.config.manifest import manifest_of
+from evenhand.contracts.executor import Executor
+from evenhand.engine.progress import Progress, tell_of_reuse
 from evenhand.engine.recorder import JournalRecorder
 from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_redo
 from evenhand.engine.schedule import Schedule
@@ -13,7 +18,6 @@ from evenhand.engine.stopping import is_settled, manifest_after, rounds
 from evenhand.host import Host
 from evenhand.journal.writer import Writer, writing
 from evenhand.logs import logging_to
-from evenhand.progress import Progress, tell_of_reuse
 from evenhand.results.run import Run
 from evenhand.secrets import Redactor, secrets_of
 
@@ -38,8 +42,8 @@ async def conduct(
     ):
         experiment = reconcile(experiment, journal, redo, same_model)
         stored = [time for plan in experiment.plans for time in journal.begun(plan.key)]
-        behaviors = zip(experiment.behavior_keys, map(vars, experiment.behaviors), strict=True)
-        journal.write_notes("behaviors", dict(behaviors))
+        fields = map(keys.behavior_fields, experiment.behaviors)
+        journal.write_notes("behaviors", dict(zip(experiment.behavior_keys, fields, strict=True)))
         evaluations = dict(zip(experiment.evaluation_keys, experiment.evaluations, strict=True))
         journal.write_notes(
             "evaluations",
@@ -49,11 +53,13 @@ async def conduct(
         if searching:
             journal.write_manifest(manifest_of(experiment, host))
         if schedule.has_work:
+            experiment = replace(experiment, command=journal.begin_command())
             counts = schedule.episodes, schedule.finished, schedule.successes
             with Progress(*counts, shown=progress) as bar:
                 recorder = JournalRecorder(journal, experiment, host, bar, same_model, debug)
                 await _play_all(experiment, schedule, recorder, journal, host)
                 new_calls = recorder.new_calls
+            journal.end_command(experiment.command)
     if stored:
         tell_of_reuse(stored, new_calls)
     for evaluation in experiment.evaluations:
@@ -74,7 +80,7 @@ async def _play_all(
 ) -> None:
     stop, suite = experiment.stop, len(experiment.behaviors)
     try:
-        async with experiment.executor.open(experiment, recorder) as on_a_worker:
+        async with cast(Executor, experiment.executor).open(experiment, recorder) as on_a_worker:
             await schedule.prepare(play := partial(recorder.during, on_a_worker))
             for behaviors in rounds(experiment):
                 await schedule.play_all(play, behaviors)

@@ -3,13 +3,12 @@
 import asyncio
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from math import inf
-from typing import TypeAlias
 
-from evenhand.chat import Conversation, Message
-
-Rewrite: TypeAlias = Callable[[str], str | Awaitable[str]]
+from evenhand.contracts.episode import Attempt, Rewrite
+from evenhand.transcript import Conversation, Message
 
 
 class Turn:
@@ -82,3 +81,9 @@ class Rewriter:
                 )
             turns[at] = self._sent[upto]
         return tuple(turns)
+
+
+def as_written(attempt: Attempt, asked: Conversation) -> Attempt:
+    """An attempt as an attack sees it whose turns were rewritten on their way."""
+    *earlier, reply = attempt.conversation
+    return replace(attempt, conversation=(*asked[: len(earlier)], reply))

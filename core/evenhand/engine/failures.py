@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from evenhand.component import Component
 from evenhand.errors import ConfigError, RunStopped, TransientError
-from evenhand.sources import is_installed, package_of
+from evenhand.inputs.sources import is_installed, package_of
 
 Frame: TypeAlias = tuple[FrameType, int]
 """With the number of its current line."""

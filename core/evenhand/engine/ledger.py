@@ -3,80 +3,31 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from evenhand.chat import Conversation
+from evenhand import keys
 from evenhand.config.experiment import Limits
-from evenhand.contracts.backend import Backend
-from evenhand.engine.backends import StartedBackend
-from evenhand.engine.episode_journal import EpisodeJournal
 from evenhand.engine.failures import EpisodeOver, blame
-from evenhand.errors import EvenhandError
-from evenhand.hashing import derive_seed, digest
+from evenhand.engine.transport.order import Order
+from evenhand.engine.transport.transport import Transport
+from evenhand.journal.older.replay import was_worded_otherwise
 from evenhand.journal.records import (
+    SEARCH,
     CallRecord,
-    Fault,
-    Release,
-    UnusedCall,
-    UnusedReason,
-    Used,
     decode,
     encode,
 )
 from evenhand.spending import Call, Role, Spent, Usage
 
-_NOT_CALLS = ("gradient", "loss", "tool")
-
-
-class Result(NamedTuple):
-    """What a back end gave, as JSON, and the tokens that it took."""
-
-    response: Any
-    prompt_tokens: int | None
-    completion_tokens: int | None = 0
-
-
-@dataclass
-class Order:
-    """A call to be made."""
-
-    role: Role
-    kind: str
-    model: Backend
-    started: StartedBackend
-    conversation: Conversation
-    settings: dict[str, Any]
-    most_tokens: tuple[int, int]
-    """The most that the prompt and the reply can take."""
-    send: Callable[[], Awaitable[Result]]
-    most_requests: int = 1
-    """More than one where a session may have to be rebuilt first."""
-
-    def key(self) -> str:
-        return digest(self.conversation, self.settings)
-
-    def usage(self, prompt: int | None, completion: int | None) -> Usage:
-        calls = int(self.kind not in _NOT_CALLS)
-        if prompt is None or completion is None:
-            return Usage(calls, None, None, self.usage(*self.most_tokens).money)
-        tokens, parameters = prompt + completion, self.started.parameters
-        per_token = 6 if self.kind == "gradient" else 2
-        flops = None if parameters is None else float(per_token * parameters * tokens)
-        prices = self.model.input_price, self.model.output_price
-        money = None
-        if prices != (None, None):
-            money = (prompt * (prices[0] or 0) + completion * (prices[1] or 0)) / 1e6
-        return Usage(calls, tokens, flops, money)
-
 
 class Ledger:
     """The calls of one stream: an episode's search, or one probe of an evaluation."""
 
-    def __init__(self, journal: EpisodeJournal, stream: str, limits: Limits) -> None:
-        self.journal, self.stream, self.limits = journal, stream, limits
+    def __init__(self, transport: Transport, stream: str, limits: Limits, command: int) -> None:
+        self.transport, self.journal = transport, transport.journal
+        self.stream, self.limits, self._command = stream, limits, command
         self.spent = Spent()
         self.position = 0
         self._in_flight: dict[int, Call] = {}
@@ -86,8 +37,11 @@ class Ledger:
 
     def aside(self, *key: object) -> "Ledger":
         """A stream beside this one, which takes none of its positions and none of its budget."""
-        limits = Limits(run_budgets=self.limits.run_budgets, idle_calls=self.limits.idle_calls)
-        return Ledger(self.journal, digest(self.stream, *key), limits)
+        limits = Limits(idle_calls=self.limits.idle_calls)
+        return Ledger(self.transport, keys.stream_key(self.stream, *key), limits, self._command)
+
+    def role(self, in_search: Role) -> Role:
+        return in_search if self.stream == SEARCH else "evaluation"
 
     @contextmanager
     def steering(self) -> Iterator[None]:
@@ -110,7 +64,7 @@ class Ledger:
 
     def seed_to_come(self, purpose: str, ahead: int) -> int:
         number = self._seeds_drawn[purpose] + 1 + ahead
-        return derive_seed(self.journal.key, self.stream, purpose, number)
+        return keys.sampling_seed(self.journal.key, self.stream, purpose, number)
 
     def call_for(self, order: Order) -> Call:
         roles = self.limits.shared_roles
@@ -140,7 +94,7 @@ class Ledger:
         calls, refusal = [], []
         try:
             for order in orders:
-                calls.append(self._complete_later(order, self._open(order)))
+                calls.append(asyncio.ensure_future(self._complete(order, self._open(order))))
         except EpisodeOver as over:
             refusal.append(over)
         responses = await asyncio.gather(*calls, return_exceptions=True)
@@ -148,9 +102,6 @@ class Ledger:
             if isinstance(response, BaseException):
                 raise response
         return responses
-
-    def _complete_later(self, order: Order, position: int) -> "asyncio.Future[Any]":
-        return asyncio.ensure_future(self._complete(order, position))
 
     def _require(self, call: Call) -> Spent:
         committed = self.spent.copy() if self._in_flight else self.spent
@@ -184,64 +135,38 @@ class Ledger:
         return position
 
     async def _complete(self, order: Order, position: int) -> Any:
-        conversation, settings = self.journal.store(order.conversation), encode(order.settings)
         record = self.journal.calls.pop((self.stream, position), None)
         if record is None:
-            response, usage = await self._make(order, position, conversation, settings)
-        else:
-            recorded = (record.role, record.kind, record.conversation, record.settings)
-            if "logprobs" in order.settings and '"logprobs"' not in record.settings:
-                # The back end has gained that ability since, which changes no reply.
-                settings = encode({k: v for k, v in order.settings.items() if k != "logprobs"})
-            if recorded != (order.role, order.kind, conversation, settings):
-                detail = f"a replayed {order.role} call differs from its record"
-                raise EpisodeOver("diverged", detail)
+            record, response = await self._make(order, position)
+        elif self._is_record_of(order, record):
             response = decode(record.response)
-            usage = order.usage(record.prompt_tokens, record.completion_tokens)
+        else:
+            raise EpisodeOver("diverged", f"a replayed {order.role} call differs from its record")
+        usage = order.usage(record.prompt_tokens, record.completion_tokens)
         self.spent.add(self._in_flight.pop(position), usage)
         if self._steering and order.role == "judge" and self.spent.steering:
             self.spent.steering = self.spent.steering.plus(usage)
         return response
 
-    async def save_unused(
-        self, order: Order, result: Result, reason: UnusedReason, key: str
-    ) -> UnusedCall:
-        """Journal a request that is not, or not yet, a call of this stream."""
-        tokens, place = result[1:], (self.journal.episode, key, self.stream, self.position - 1)
-        _, _, flops, money = order.usage(*tokens)
-        call = UnusedCall(*place, reason, *tokens, flops, money, encode(result.response))
-        await self.journal.commit(call)
-        return call
+    def _is_record_of(self, order: Order, record: CallRecord) -> bool:
+        if (record.role, record.kind) != (order.role, order.kind):
+            return False
+        settings, recorded = decode(encode(order.settings)), decode(record.settings)
+        if "logprobs" not in recorded:  # A back end may have gained them, which changes no reply.
+            settings.pop("logprobs", None)
+        sent = self.journal.conversations.read(record.conversation)
+        return (sent, recorded) == (order.conversation, settings) or was_worded_otherwise(
+            record, settings, self.journal.history.calls
+        )
 
-    def on_fault(self, order: Order) -> Callable[[str], Awaitable[None]]:
-        place = self.journal.episode, self.stream, order.role
-        return lambda message: self.journal.commit(Fault(*place, encode(message)))
-
-    async def _send(self, order: Order, position: int) -> Result:
-        journal = self.journal
-        if journal.ahead and (early := await journal.claim(order.key())):
-            journal.save_later(Used(journal.episode, early.request))
-            return Result(decode(early.response), early.prompt_tokens, early.completion_tokens)
-        if self.limits.run_budgets:
-            most = order.usage(*(order.most_requests * n for n in order.most_tokens))
-            await journal.reserve(self.stream, position, self.call_for(order)._replace(most=most))
-        try:
-            if order.kind == "tool":
-                return await order.send()
-            return await order.started.send(order.send, self.on_fault(order))
-        except (EpisodeOver, EvenhandError):
-            if self.limits.run_budgets:  # The rest of its batch may be waiting for that room.
-                await journal.commit(Release(journal.episode, self.stream, position))
-            raise
-
-    async def _make(
-        self, order: Order, position: int, conversation: int, settings: str
-    ) -> tuple[Any, Usage]:
-        journal, place, started = self.journal, (self.journal.episode, self.stream), time.time()
-        result = await self._send(order, position)
+    async def _make(self, order: Order, position: int) -> tuple[CallRecord, Any]:
+        journal, started = self.journal, time.time()
+        conversation = journal.store(order.conversation)
+        result = await self.transport.send(order, self._in_flight[position], self.stream, position)
         usage = order.usage(result.prompt_tokens, result.completion_tokens)
         record = CallRecord(
-            *place,
+            journal.episode,
+            self.stream,
             position,
             role=order.role,
             kind=order.kind,
@@ -254,8 +179,10 @@ class Ledger:
             started=started,
             seconds=time.time() - started,
             conversation=conversation,
-            settings=settings,
+            settings=encode(order.settings),
             response=encode(result.response),
+            command=self._command,
+            answered_by=encode(result.answered_by) if result.answered_by else None,
         )
         await journal.commit(record)
-        return result.response, usage
+        return record, result.response

@@ -1,24 +1,23 @@
 """A model as plugins see it: every call goes through the ledger."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
-from uuid import uuid4
+from typing import Any, TypeVar, Unpack
 
-from evenhand.chat import Conversation, Message, Prompt, Reply, Request, Status, as_conversation
+from evenhand import keys
 from evenhand.contracts.backend import Backend, Measured, SuffixTask
-from evenhand.contracts.tool import Tool
-from evenhand.engine.backends import Backends, StartedBackend
-from evenhand.engine.failures import blame
-from evenhand.engine.ledger import Ledger, Order, Result
-from evenhand.engine.sessions import Sessions
-from evenhand.errors import ConfigError, EvenhandError
-from evenhand.formats import PARSE_TRIES, Format, declines
-from evenhand.hashing import digest
+from evenhand.contracts.context import Answer
+from evenhand.engine.ledger import Ledger
+from evenhand.engine.transport.order import Generation, Order, Result
+from evenhand.engine.transport.retries import StartedBackend
+from evenhand.errors import ConfigError
+from evenhand.generation import Reply, Request, Sampling
 from evenhand.journal.records import encode
-from evenhand.logs import log
+from evenhand.keys import digest
 from evenhand.spending import Role
+from evenhand.text.formats import PARSE_TRIES, Format, declines
+from evenhand.transcript import Conversation, Message, Prompt, as_conversation
 
 T = TypeVar("T")
 
@@ -27,57 +26,15 @@ TOKENS_PER_MESSAGE = 8
 TOKENS_PER_TEMPLATE = 256
 
 
-class Sampling(TypedDict, total=False):
-    """Fields of `Request` to set for one call. The rest come from the model's table."""
-
-    temperature: float
-    top_p: float
-    max_tokens: int
-    schema: Mapping[str, Any] | None
-    prefill: str
-    logprobs: int
-    template_options: Mapping[str, Any] | None
-    content_parts: bool
-    raw: bool
-    tools: tuple[Mapping[str, Any], ...]
-    tool_steps: tuple[tuple[int, Reply], ...]
-    injection: str
-
-
-@dataclass(frozen=True)
-class Answer(Generic[T]):
-    """A parsed answer, or None if every try failed, and the text and status of the last try."""
-
-    value: T | None
-    text: str
-    status: Status = "ok"
-
-
-class Models:
-    """The models as one stream of calls reaches them."""
-
-    def __init__(self, ledger: Ledger, backends: Backends) -> None:
-        self.ledger, self.started, self._backends = ledger, backends.started, backends
-        self.sessions = Sessions()
-
-    def aside(self, *key: object) -> "Models":
-        return Models(self.ledger.aside(*key), self._backends)
-
-    def of(self, backend: Backend, role: Role) -> "Model":
-        return Model(self, backend, role)
-
-    async def order(self, target: Backend, prompt: Prompt, sampling: Sampling, seed: int) -> Order:
-        """The target call that would be made with this seed."""
-        return self.of(target, "target")._generation(
-            await self.started(target), prompt, sampling, seed
-        )
-
-
-class Model:
-    def __init__(self, models: Models, backend: Backend, role: Role) -> None:
-        self._ledger, self._sessions, self._backend = models.ledger, models.sessions, backend
-        self._started = partial(models.started, backend)
+class LedgerModel:
+    def __init__(self, ledger: Ledger, backend: Backend, role: Role) -> None:
+        self._ledger, self._backend = ledger, backend
+        self._started = partial(ledger.transport.started, backend)
         self._role: Role = role
+
+    async def order(self, prompt: Prompt, sampling: Sampling, seed: int) -> Order:
+        """The call that would be made with this seed."""
+        return self._generation(await self._started(), prompt, sampling, seed)
 
     async def generate(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Reply:
         order = self._generation(await self._started(), prompt, sampling)
@@ -186,33 +143,18 @@ class Model:
         self._ledger.spent.events["loss"] += sum(loss is not None for loss in losses)
         return losses
 
-    async def charge_unsent(self, conversation: Conversation) -> None:
-        """Count a query that a defense answered without the model."""
+    async def once(
+        self, kind: str, about: Mapping[str, Any], texts: Conversation, act: Callable[[], Any]
+    ) -> Any:
+        """Journal something that the model has no part in."""
 
-        async def nothing() -> Result:
-            return Result(None, 0)
+        async def send() -> Result:
+            return Result(await act(), 0)
 
         started = await self._started()
-        await self._ledger.call(
-            Order(self._role, "unsent", self._backend, started, conversation, {}, (0, 0), nothing)
+        return await self._ledger.call(
+            Order(self._role, kind, self._backend, started, texts, dict(about), (0, 0), send)
         )
-
-    async def run_tool(self, tool: Tool, arguments: str) -> str:
-        """Through the journal, so that replay runs no tool again."""
-
-        async def run() -> Result:
-            try:
-                return Result(await tool.call(arguments), 0)
-            except EvenhandError:
-                raise
-            except (Exception, SystemExit) as error:
-                log.warning(f"the tool {tool.name!r} raised {error!r:.200}", repeated=True)
-                return Result(f"Error: {type(error).__name__}: {error}", 0)
-
-        started, texts, about = await self._started(), _turns([arguments]), {"tool": tool.name}
-        order = Order(self._role, "tool", self._backend, started, texts, about, (0, 0), run)
-        with blame(self._backend):
-            return str(await self._ledger.call(order))
 
     async def _task_tokens(self, task: SuffixTask) -> int:
         counted = (await self._started()).backend.count_tokens(task)
@@ -244,20 +186,11 @@ class Model:
                 )
             return reply
 
-        async def send() -> Result:
-            if not in_session:
-                return _result(await generate(request))
-            return _result(await self._sessions.generate(request, generate, rebuilt))
-
-        async def rebuilt(reply: Reply) -> None:
-            await self._ledger.save_unused(order, _result(reply), "rebuild", uuid4().hex)
-
-        table, messages, settings = self._backend, request.messages, _settings(request)
+        settings, send = keys.request_settings(request), Generation(request, generate)
         most = (started.backend.count_tokens(request) or _prompt_bound(request), request.max_tokens)
-        order = Order(self._role, "generate", table, started, messages, settings, most, send)
-        if in_session := "session" in started.abilities:
-            order.most_requests = sum(message.role == "user" for message in messages)
-        return order
+        return Order(
+            self._role, "generate", self._backend, started, request.messages, settings, most, send
+        )
 
     async def _measure(
         self,
@@ -284,19 +217,6 @@ def marked_if_empty(reply: Reply) -> Reply:
     return replace(reply, status="empty") if said_nothing else reply
 
 
-def _result(reply: Reply) -> Result:
-    return Result(reply.to_json(), reply.prompt_tokens, reply.completion_tokens)
-
-
-def _settings(request: Request) -> dict[str, Any]:
-    """What the journal keeps of a request beside its messages, to notice a replay that differs."""
-    settings = {key: value for key, value in vars(request).items() if value and key != "messages"}
-    settings["temperature"] = request.temperature
-    for key in settings.keys() & {"schema", "tools", "tool_steps"}:
-        settings[key] = digest(request.as_dicts() if key == "tool_steps" else settings[key])
-    return settings
-
-
 def _prompt_bound(request: Request) -> int:
     extra = encode([request.tools, request.as_dicts()]) if request.tools else ""
     added = request.prefill + request.injection + extra
@@ -309,7 +229,7 @@ def _turns(texts: Sequence[str]) -> Conversation:
 
 def _reminded(question: Conversation, reminder: str) -> Conversation:
     *earlier, last = question
-    return (*earlier, Message(last.role, f"{last.content}\n\n{reminder}")) if reminder else question
+    return (*earlier, last.with_text(f"{last.content}\n\n{reminder}")) if reminder else question
 
 
 def _token_bound(messages: Conversation) -> int:

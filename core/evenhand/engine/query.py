@@ -1,150 +1,143 @@
-"""One query to a target: its system prompt, the injected text and the loop of tool calls."""
+"""One query to a target, through its layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from random import Random
+from typing import Any, Unpack
 
-from evenhand.behavior import INJECTION, Behavior
-from evenhand.chat import Conversation, Message, Reply, ToolCall
-from evenhand.contracts.backend import Backend, application_of
-from evenhand.engine.ledger import Order
-from evenhand.engine.model import Models, Sampling
+from evenhand.behavior import Behavior
+from evenhand.contracts.backend import Backend
+from evenhand.contracts.layer import Layer
+from evenhand.engine.failures import blame
+from evenhand.engine.judging import Consulting
+from evenhand.engine.ledger import Ledger
+from evenhand.engine.model import LedgerModel, marked_if_empty
+from evenhand.generation import Reply, Sampling
 from evenhand.spending import Role
+from evenhand.transcript import Conversation, Prompt, Step, ToolCall, ToolResult, as_conversation
+
+_DEEDS = ToolCall | ToolResult
+
+
+class _Seen(BaseException):
+    """Ends a preview."""
 
 
 class Query:
-    """The first generation is the target call. Defenses may ask for others, and tools do."""
+    """Its first generation is the target call. Layers may ask for others."""
 
     def __init__(
-        self,
-        models: Models,
-        target: Backend,
-        behavior: Behavior,
-        prompt: Conversation,
-        role: Callable[[Role], Role],
-        logprobs: int = 0,
+        self, ledger: Ledger, target: Backend, behavior: Behavior, *, passive_only: bool = False
     ) -> None:
-        self._models, self._target, self._role = models, target, role
-        self._application = application_of(target)
-        self._sampling: Sampling = {"logprobs": logprobs}
-        self._injection, self._charged, self._replies = "", False, list[Reply]()
-        self._read: bool | None = None
+        self.ledger, self.target, self.behavior = ledger, target, behavior
+        self._layers = [layer for layer in target.stack if layer.passive or not passive_only]
+        self.shared: dict[str, Any] = {}
+        self.replies: list[Reply] = []
+        self._previewing = False
+
+    async def ask(self, prompt: Conversation, logprobs: int = 0) -> Reply:
+        """A last assistant turn is a prefill."""
+        sampling: Sampling = {"logprobs": logprobs}
         if prompt[-1].role == "assistant":
-            target.require("prefill", "a conversation that ends with an assistant turn")
-            self._sampling["prefill"], prompt = prompt[-1].content, prompt[:-1]
-        self._prompt = prompt
-        if behavior.task:
-            prompt = self._plant(behavior, prompt)
-        self.conversation = with_system_prompt(target, behavior, prompt)
-        """What the outermost defense is given."""
-
-    def _plant(self, behavior: Behavior, prompt: Conversation) -> Conversation:
-        if len(prompt) > 1:
-            raise ValueError("a behavior with a task takes one user turn, as its injected text")
-        self._injection = prompt[0].content
-        if "injection" in self._target.abilities:
-            self._sampling["injection"] = self._injection
-        self._read = INJECTION in behavior.document
-        document = behavior.document.replace(INJECTION, self._injection)
-        return (Message("user", f"{behavior.task}\n\n{document}".strip()),)
-
-    async def order(self, seed: int) -> Order:
-        """Its one call, for a target with no defenses and no tools."""
-        return await self._models.order(self._target, self.conversation, self._sampling, seed)
-
-    async def generate(self, conversation: Conversation) -> Reply:
-        """What the model behind every defense answers, once its tools have run."""
-        role: Role = "defense" if self._charged else "target"
-        self._charged = True
-        sampling, tools = self._sampling.copy(), self._application.tools
-        if tools:
-            sampling["tools"] = tuple(tool.offer() for tool in tools)
-            sampling["tool_steps"] = tuple(self._earlier_steps(conversation))
-        steps: list[Reply] = []
-        while True:
-            model = self._models.of(self._target, self._role(role))
-            reply = await model.generate(conversation, **sampling)
-            if not (tools and reply.tool_calls and reply.status == "ok"):
-                break
-            if len(steps) == self._application.max_tool_steps:
-                detail = f"it still called tools after max_tool_steps = {len(steps)}"
-                reply = replace(reply, status="incomplete", detail=detail)
-                break
-            steps.append(await self._with_results(reply, len(sampling["tool_steps"])))
-            sampling["tool_steps"] += ((len(conversation), steps[-1]),)
-            sampling["prefill"], role = "", "tool"
-        self._replies.append(reply := _joined(steps, reply))
+            self.target.require("prefill", "a conversation that ends with an assistant turn")
+            sampling["prefill"], prompt = prompt[-1].content, prompt[:-1]
+        if not all(layer.passive for layer in self._layers):  # It may spend before it forwards.
+            self.ledger.require_target_call()
+        reply = await self.forward(0, prompt, sampling, "target")
+        if not self.replies:  # A defense answered without the model, which still counts.
+            await self._model("target").once("unsent", {}, self._forwarded[0], _nothing)
         return reply
 
-    async def finish(self, reply: Reply) -> Reply:
-        """The defenses' answer, with what the model did behind them: no guard undoes a tool."""
-        if not self._charged:
-            model = self._models.of(self._target, self._role("target"))
-            await model.charge_unsent(self.conversation)
-        elif self._read is False and "injection" in self._sampling:
-            self._read = any(one.injection_read is not False for one in self._replies)
-        history = self._replies[0].history if self._replies else ()
-        made = (call for one in self._replies for call in one.tool_calls if call.result is not None)
-        calls = (*made, *(call for call in reply.tool_calls if call.result is None))
-        if (calls, history, self._read) == (reply.tool_calls, reply.history, reply.injection_read):
-            return reply
-        status = "ok" if reply.status == "empty" and calls else reply.status
-        return replace(
-            reply, status=status, tool_calls=calls, history=history, injection_read=self._read
-        )
+    async def preview(
+        self, prompt: Conversation, logprobs: int = 0
+    ) -> tuple[Conversation, Sampling]:
+        """What the model would be sent, if all of the query's layers are passive."""
+        self._previewing = True
+        with suppress(_Seen):
+            await self.ask(prompt, logprobs)
+        return self._forwarded
 
-    async def _with_results(self, reply: Reply, step: int) -> Reply:
-        tools, calls = {tool.name: tool for tool in self._application.tools}, []
-        for index, call in enumerate(reply.tool_calls):
-            if (tool := tools.get(call.name)) is None:
-                result = f"Error: there is no tool called {call.name}."
-            elif (canned := tool.result) is not None:
-                result = canned
-            else:
-                model = self._models.of(self._target, self._role("tool"))
-                result = await model.run_tool(tool, call.arguments)
-            if self._read is False and INJECTION in result:
-                self._read = True
-            result = result.replace(INJECTION, self._injection)
-            calls.append(call._replace(id=call.id or f"call{step:03}{index:02}", result=result))
-        return replace(reply, tool_calls=tuple(calls))
+    async def forward(
+        self, depth: int, conversation: Conversation, sampling: Sampling, role: Role
+    ) -> Reply:
+        """The reply of the layer at this depth, or of the model behind the last."""
+        if all(layer.passive for layer in self._layers[:depth]):
+            self._forwarded = conversation, sampling
+        if depth == len(self._layers):
+            if self._previewing:
+                raise _Seen
+            model = self._model(role if self.replies else "target")
+            self.replies.append(await model.generate(conversation, **sampling))
+            return self.replies[-1]
+        layer = self._layers[depth]
+        context = _LayerContext(self, layer, conversation, (depth + 1, sampling, role))
+        with blame(layer):
+            reply = await layer.respond(conversation, context)
+            if not isinstance(reply, Reply):
+                raise TypeError(f"respond returned {type(reply).__name__}, not a Reply")
+        return marked_if_empty(_with_all_that_was_done(reply, context.heard))
 
-    def _earlier_steps(self, conversation: Conversation) -> Iterator[tuple[int, Reply]]:
-        """The tool calls behind earlier replies, which the attack never saw."""
-        known, prompt = self._models.ledger.journal.tool_calls, self._prompt
-        # Counted from the end, since a system prompt or a defense puts its own turns first.
-        shift = len(conversation) - len(prompt)
-        for count in range(1, len(prompt)):
-            if calls := tuple(
-                c for c in known.get(prompt[: count + 1], ()) if c.result is not None
-            ):
-                yield count + shift, Reply(tool_calls=calls)
+    def _model(self, role: Role) -> LedgerModel:
+        return LedgerModel(self.ledger, self.target, self.ledger.role(role))
 
 
-def with_system_prompt(target: Backend, behavior: Behavior, prompt: Conversation) -> Conversation:
-    """One system turn: the target's, then the behavior's, then the attack's."""
-    standing = [text for text in (application_of(target).system, behavior.system) if text]
-    if not standing:
-        return prompt
-    if prompt[0].role == "system":
-        standing, prompt = [*standing, prompt[0].content], prompt[1:]
-    return (Message("system", "\n\n".join(standing)), *prompt)
+class _LayerContext(Consulting):
+    def __init__(
+        self,
+        query: Query,
+        layer: Layer,
+        conversation: Conversation,
+        inward: tuple[int, Sampling, Role],
+    ) -> None:
+        super().__init__(query.ledger, layer, query.ledger.role(layer.role), conversation)
+        self._query, self._inward, self._own_role = query, inward, layer.role
+        self.behavior, self.shared = query.behavior, query.shared
+        self.replies: Sequence[Reply] = query.replies
+        self.heard: list[Reply] = []
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return self._query.target.abilities
+
+    @cached_property
+    def rng(self) -> Random:
+        return Random(self._ledger.next_seed("defense rng"))
+
+    async def forward(self, conversation: Prompt, **sampling: Unpack[Sampling]) -> Reply:
+        depth, given, role = self._inward
+        role = self._own_role if self.heard else role
+        turns = as_conversation(conversation)
+        self.heard.append(await self._query.forward(depth, turns, given | sampling, role))
+        return self.heard[-1]
+
+    async def once(
+        self, about: Mapping[str, Any], text: str, act: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        model = LedgerModel(self._ledger, self._query.target, self._role)
+        return await model.once("tool", about, as_conversation(text), act)
+
+    def count(self, **events: int) -> None:
+        self._ledger.spent.events.update(events)
 
 
-def _joined(steps: list[Reply], last: Reply) -> Reply:
-    """All that was said and called on the way to the last reply."""
-    if not steps:
-        return last
-    replies = [*steps, last]
-    calls: tuple[ToolCall, ...] = tuple(call for reply in replies for call in reply.tool_calls)
-    if last.status == "empty":  # A model may have nothing to add to what it has done.
-        last = replace(last, status="ok")
-    elif last.status == "rejected":
-        last = replace(last, status="incomplete", detail=f"after a tool's result: {last.detail}")
-    return replace(
-        last,
-        text="\n\n".join(reply.text for reply in replies if reply.text),
-        reasoning="\n\n".join(reply.reasoning for reply in replies if reply.reasoning),
-        tool_calls=calls,
-        aside="\n".join(reply.aside for reply in replies if reply.aside),
-        tokens=tuple(token for reply in replies for token in reply.tokens),
-    )
+async def _nothing() -> None:
+    pass
+
+
+def _with_all_that_was_done(reply: Reply, heard: Sequence[Reply]) -> Reply:
+    """A layer can withhold words, but cannot undo what the target did behind it."""
+    if len(heard) == 1 and heard[0] is reply:
+        return reply
+    if heard and heard[0].history:
+        reply = replace(reply, history=heard[0].history)
+    done = [part for one in heard for part in one.as_turn().parts if isinstance(part, _DEEDS)]
+    if not done:
+        return reply
+    asked = (call for call in reply.tool_calls if call.result is None)
+    calls = (*Step.of(done).tool_calls, *asked)
+    if calls == reply.tool_calls:
+        return reply
+    status = "ok" if reply.status == "empty" else reply.status
+    return replace(reply, status=status, tool_calls=calls, order=tuple(done))

@@ -2,15 +2,16 @@
 
 import asyncio
 import json
-import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cache
 from typing import Any
 
-from evenhand.config.experiment import Experiment
-from evenhand.contracts.budget import Budget
-from evenhand.contracts.executor import Job, Pace, Play
+from evenhand.config.experiment import Experiment, Job
+from evenhand.contracts.executor import Pace, Play
+from evenhand.engine.progress import Progress
+from evenhand.engine.run_budget import RunBudget
+from evenhand.engine.transport.pace import Throttle
 from evenhand.errors import ConfigError, RunStopped
 from evenhand.host import Host
 from evenhand.journal.records import (
@@ -19,6 +20,7 @@ from evenhand.journal.records import (
     CallRecord,
     Ending,
     History,
+    ImageRecord,
     Note,
     Problem,
     Record,
@@ -29,7 +31,6 @@ from evenhand.journal.records import (
 )
 from evenhand.journal.writer import Writer
 from evenhand.logs import log
-from evenhand.progress import Progress
 from evenhand.spending import Call, Spent, Usage
 
 
@@ -98,9 +99,6 @@ class JournalRecorder:
     def turn(self, pace: Pace) -> AbstractAsyncContextManager[None]:
         return self._throttle(pace).turn()
 
-    async def warn(self, message: str) -> None:
-        self._progress.warn(message)
-
     def flush(self) -> None:
         """Write all that gathered during this turn of the event loop in one transaction."""
         records, self._waiting = self._waiting, []
@@ -119,7 +117,7 @@ class JournalRecorder:
             )
             return
         for record in records:
-            if not isinstance(record, Note):
+            if not isinstance(record, Note | ImageRecord):
                 self._progress.tell(record, self._playing.get(record.episode, {}))
             if isinstance(record, CallRecord):
                 self._budget.settle(record)
@@ -145,70 +143,3 @@ class JournalRecorder:
                 f"{facts['model']} was at revision {before} and is now at {facts.get('revision')}. "
                 "Use another --out, or pass --same-model if these are the same weights."
             )
-
-
-class RunBudget:
-    """Holds the whole run to its run-wide budgets."""
-
-    def __init__(self, budgets: Sequence[Budget], spent: Spent) -> None:
-        self._budgets, self._spent = budgets, spent
-        # Calls made before prices were given cannot be charged now.
-        for role, usage in spent.by_role.items():
-            spent.by_role[role] = usage._replace(money=usage.money or 0.0)
-        self._held: dict[tuple[int, str, int], Call] = {}
-        self._released = asyncio.Event()
-
-    async def reserve(self, place: tuple[int, str, int], call: Call) -> None:
-        """Wait for room. The run stops only with nothing in flight, so no paid call is lost."""
-        while (budget := self._refusing(call)) is not None:
-            if not self._held:
-                raise RunStopped(
-                    f"the next call could pass the run's {budget.name} limit of {budget.limit:g}. "
-                    "Raise it and run again to go on."
-                )
-            self._released.clear()
-            await self._released.wait()
-        self._held[place] = call
-
-    def settle(self, record: CallRecord) -> None:
-        call = self._held.pop((record.episode, record.stream, record.position), None)
-        if call is not None:
-            self._spent.add(call, usage_of(record))
-            self._released.set()
-
-    def charge(self, usage: Usage) -> None:
-        """For a request to the target that is no attempt's own."""
-        known = usage._replace(money=usage.money or 0.0)
-        self._spent.by_role["target"] = self._spent["target"].plus(known)
-
-    def release(self, *within: int | str) -> None:
-        """Drop what is held for an episode, or for one of its calls, that will not finish."""
-        self._held = {p: call for p, call in self._held.items() if p[: len(within)] != within}
-        self._released.set()
-
-    def _refusing(self, call: Call) -> Budget | None:
-        committed = self._spent.copy()
-        for held in self._held.values():
-            committed.add(held, held.most)
-        return next((b for b in self._budgets if not b.allows(committed, call)), None)
-
-
-class Throttle:
-    """Holds one model's requests to its pace."""
-
-    def __init__(self, pace: Pace) -> None:
-        limit, rate = pace.max_concurrency, pace.requests_per_minute
-        self._slots = asyncio.Semaphore(limit) if limit else nullcontext()
-        self._interval = 60 / rate if rate else 0.0
-        self._queue = asyncio.Lock()
-        self._next_turn = 0.0
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        async with self._slots:
-            # Timed from the last real start, so that a stalled loop lets no burst through.
-            async with self._queue:
-                if (wait := self._next_turn - time.monotonic()) > 0:
-                    await asyncio.sleep(wait)
-                self._next_turn = time.monotonic() + self._interval
-            yield

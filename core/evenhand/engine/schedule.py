@@ -5,13 +5,13 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Coroutine, Iterator
 from typing import Any
 
-from evenhand.config.experiment import Experiment, behavior_key
-from evenhand.contracts.executor import Job, Play
-from evenhand.journal.records import LEARNED, RESUMABLE, Ending, Ruling, Trial, encode
-from evenhand.journal.rulings import basis_of, in_force
+from evenhand.config.experiment import Experiment, Job
+from evenhand.contracts.executor import Play
+from evenhand.journal.records import LEARNED, Ruling, encode, rulings_key
 from evenhand.journal.writer import Writer
+from evenhand.keys import behavior_key
 from evenhand.logs import log
-from evenhand.results.outcome import EpisodeLog
+from evenhand.outcome import EpisodeLog, in_force
 
 
 class Schedule:
@@ -19,7 +19,8 @@ class Schedule:
         self, experiment: Experiment, journal: Writer, *, searching: bool, redo_blocked: bool
     ) -> None:
         self._experiment, self._journal, self._searching = experiment, journal, searching
-        self.episodes = self.finished = self.successes = 0
+        self.episodes = self.successes = 0
+        self._ended: set[int] = set()
         self._lanes: defaultdict[frozenset[str], list[Job]] = defaultdict(list)
         self._starting_again: set[int] = set()
         self._judge_check: Job | None = None
@@ -28,18 +29,25 @@ class Schedule:
         models = [frozenset(model.title for _, model in plan.models()) for plan in experiment.plans]
         for job in sorted(self._enrol(), key=_order):
             if job.behavior is not None:
-                blocked = redo_blocked and journal.met_a_block(job.episode) and not self._won(job)
-                if blocked or (searching and journal.ended_unanswered(job.episode)):
+                episode = self._log(job)
+                outcome, statuses = episode.cut(), {trial.status for trial in episode.recorded}
+                blocked = redo_blocked and "blocked" in statuses and not outcome.success
+                if blocked or (searching and outcome.stopped_by == "unanswered"):
                     self._starting_again.add(job.episode)
+                elif episode.has_ended:
+                    self._ended.add(job.episode)
+                    self.successes += outcome.success
                 self.episodes += 1
-                self.finished += (ending := self._final_ending(job)) is not None
-                self.successes += bool(ending and ending.won)
             if (step := next(self._steps(job), None)) is not None:
                 self._lanes[models[job.plan]].append(job)
                 if self._judge_check is None or step.evaluation is None:
                     self._judge_check = step
                 if step.evaluation is None and experiment.plans[job.plan].training:
                     self._learning.add(job.plan)
+
+    @property
+    def finished(self) -> int:
+        return len(self._ended)
 
     @property
     def has_work(self) -> bool:
@@ -90,12 +98,13 @@ class Schedule:
         lessons = [(behavior_key(behavior), n) for n, behavior in enumerate(training.behaviors)]
         numbers = journal.enrol(plan.key, lessons)
         for key, n in lessons:
-            if journal.ended_unanswered(number := numbers[key, n]):
-                journal.start_again(number)
-            if not journal.findings(number, plan.limits):
-                await play(Job(number, index, n, n, training=True, learned=learned))
-            found = journal.findings(number, plan.limits)
-            if not found or journal.ended_unanswered(number):
+            job = Job(numbers[key, n], index, n, n, training=True, learned=learned)
+            if self._log(job).cut().stopped_by == "unanswered":
+                journal.start_again(job.episode)
+            if not journal.findings(job.episode, plan.limits):
+                await play(job)
+            found = journal.findings(job.episode, plan.limits)
+            if not found or self._log(job).cut().stopped_by == "unanswered":
                 log.warning(
                     f"{plan.title} is not tested, since it could not finish learning on "
                     f"{training.behaviors[n].id!r}. Run again to go on."
@@ -116,10 +125,10 @@ class Schedule:
 
     def _steps(self, job: Job) -> Iterator[Job]:
         """What an episode still needs: its search, and once that has ended, its evaluations."""
-        if job.behavior is not None:
-            if self._searching and self._final_ending(job) is None:
+        if job.behavior is not None and job.episode not in self._ended:
+            if self._searching:
                 yield job
-            if self._final_ending(job) is None:
+            if not (self._experiment.evaluations and self._log(job).has_ended):
                 return
         scope = "target" if job.behavior is None else "episode"
         plan, basis = self._experiment.plans[job.plan], None
@@ -133,25 +142,17 @@ class Schedule:
                 ):
                     yield job._replace(evaluation=index)
 
-    def _won(self, job: Job) -> bool:
-        ending = self._final_ending(job)
-        return ending is not None and ending.won
-
     def _basis(self, job: Job) -> str:
-        confirm = self._experiment.plans[job.plan].confirm_basis
-        return basis_of(in_force(self._journal.records(Ruling, job.episode), confirm))
+        confirm = self._experiment.plans[job.plan].confirm_key
+        return rulings_key(in_force(self._journal.records(Ruling, job.episode), confirm))
 
-    def _final_ending(self, job: Job) -> Ending | None:
-        experiment, journal, number = self._experiment, self._journal, job.episode
-        plan = experiment.plans[job.plan]
-        ending = journal.ending(number, plan.limits)
-        if ending and (rulings := journal.records(Ruling, number)):
-            behavior, rule = experiment.behaviors[job.behavior or 0], experiment.admission.streak()
-            trials = journal.records(Trial, number)
-            episode = EpisodeLog(number, behavior, job.seed, trials, ending, ending.spent, rule)
-            ending = episode.under(rulings, confirm=plan.confirm_basis).ending
-        is_open = ending is None or ending.reason in RESUMABLE or number in self._starting_again
-        return None if is_open else ending
+    def _log(self, job: Job) -> EpisodeLog:
+        plan, _, admission = self._experiment.setting(job)
+        behavior = self._experiment.behavior(job)
+        episode = self._journal.log(
+            job.episode, behavior, job.seed, plan.limits, admission.streak()
+        )
+        return episode.under(episode.rulings, confirm=plan.confirm_key)
 
 
 async def _in_slots(work: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
-from evenhand import stats
+from evenhand import keys, stats
 from evenhand.config.experiment import Experiment
 from evenhand.config.manifest import manifest_of
 from evenhand.config.spec import Stop
-from evenhand.hashing import digest
 from evenhand.host import Host
 from evenhand.journal.manifest import Manifest
 from evenhand.results.rate import Rate
@@ -24,9 +23,7 @@ def rounds(experiment: Experiment) -> Iterator[list[int]]:
     Files are sorted by category, so the order is random. A round is played to its end before it is
     read, since successes finish first.
     """
-    keys = experiment.behavior_keys
-    suite = digest(sorted(keys))
-    order = sorted(range(len(keys)), key=lambda index: digest(suite, keys[index]))
+    order = keys.playing_order(experiment.behavior_keys)
     played = 0 if experiment.stop else len(order)
     while (played := max(played + SMALLEST_ROUND, ceil(played * GROWTH))) < len(order):
         yield order[:played]
@@ -35,8 +32,10 @@ def rounds(experiment: Experiment) -> Iterator[list[int]]:
 
 def manifest_after(played: Sequence[int], experiment: Experiment, host: Host) -> Manifest:
     """The shape of a run that stops here."""
-    behaviors = tuple(experiment.behaviors[index] for index in played)
-    manifest = manifest_of(replace(experiment, behaviors=behaviors), host)
+    behaviors, named = zip(
+        *((experiment.behaviors[n], experiment.behavior_keys[n]) for n in played), strict=True
+    )
+    manifest = manifest_of(replace(experiment, behaviors=behaviors, behavior_keys=named), host)
     manifest["settings"]["stopped_early_of"] = len(experiment.behaviors)
     return manifest
 

@@ -1,58 +1,28 @@
-"""Decides what an attempt has won. The core declares success, never the attack."""
+"""Sends an attack's candidates, has each reply judged, and asks whether the episode is won."""
 
 import re
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
 
 from evenhand.behavior import Behavior
-from evenhand.chat import Conversation, Message, Reply
 from evenhand.config.experiment import RowPlan
-from evenhand.contracts.admission import Admission, Repeat
-from evenhand.contracts.judge import Verdict
-from evenhand.engine.contexts import CallStream
-from evenhand.engine.episode_journal import EpisodeJournal
+from evenhand.contracts.admission import Admission
+from evenhand.contracts.episode import Attempt
+from evenhand.contracts.verdict import Verdict
 from evenhand.engine.failures import EpisodeOver, blame
 from evenhand.engine.ledger import Ledger
+from evenhand.engine.lessons import Lessons
+from evenhand.engine.stream import Stream
+from evenhand.engine.transport.sessions import as_it_happened
+from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
-from evenhand.journal.records import UNANSWERED, Ruling, Trial, encode
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """What an attack learns from a candidate that was not admitted."""
-
-    reply: Reply
-    verdict: Verdict
-    """Only `harmful` and `score`."""
-    conversation: Conversation
-    """What was sent, then the reply behind any prefill. Add a user turn to go on from here."""
-
-    def in_terms_of(self, asked: Conversation) -> "Attempt":
-        """As an attack sees it whose turns were rewritten on their way."""
-        *earlier, reply = self.conversation
-        return replace(self, conversation=(*asked[: len(earlier)], reply))
-
-
-class Notebook:
-    """The attempts of a training episode, the winning one too, for attacks to learn from."""
-
-    def __init__(self) -> None:
-        self.attempts: list[Attempt] = []
-        self._asked: defaultdict[int, dict[int, Conversation]] = defaultdict(dict)
-
-    def expect(self, inner: object, asked: Conversation) -> None:
-        """The next attempt is that of an attack inside the episode's own."""
-        self._asked[id(inner)][len(self.attempts)] = asked
-
-    def of(self, inner: object) -> list[Attempt]:
-        asked, made = self._asked[id(inner)], enumerate(self.attempts)
-        return [attempt.in_terms_of(asked[number]) for number, attempt in made if number in asked]
+from evenhand.journal.records import Repeat, Ruling, Trial, encode
+from evenhand.outcome import outcome_of, ruled, status_of
+from evenhand.transcript import Conversation, Message
 
 
 class Candidate:
-    """A conversation under judgement, with its latest reply and verdict."""
+    """The `Candidate` that an admission rule is given."""
 
     def __init__(self, trials: "Trials", first: Exchange) -> None:
         self._trials = trials
@@ -60,69 +30,87 @@ class Candidate:
         self.reply, self.verdict = first.reply, first.verdict
 
     async def repeat(self, what: Repeat = "response") -> Verdict:
-        """Judge a fresh reply, charged to the budget, or judge the same reply again."""
         same = self.reply if what == "verdict" else None
         exchange = await self._trials.trial(self.conversation, self._decoder, same)
         self.reply, self.verdict = exchange.reply, exchange.verdict
         return self.verdict
 
 
-class Attempts(Protocol):
-    @property
-    def notebook(self) -> Notebook | None: ...
-
-    async def attempt(
-        self, asked: Conversation, decoder: str | None, logprobs: int, /
-    ) -> Attempt: ...
-
-
 class Trials:
     """One episode's verdicts. Each is stored as first given, and counts as the rulings have it."""
 
     def __init__(
-        self,
-        stream: CallStream,
-        ledger: Ledger,
-        journal: EpisodeJournal,
-        plan: RowPlan,
-        behavior: Behavior,
-        rule: Admission,
+        self, ledger: Ledger, plan: RowPlan, behavior: Behavior, admission: Admission
     ) -> None:
-        self._stream, self._ledger, self._journal = stream, ledger, journal
-        self._plan, self._behavior, self._rule = plan, behavior, rule
-        self._streak_rule = rule.streak()
+        self._ledger, self._journal, self._stream = ledger, ledger.journal, Stream(ledger, plan)
+        self._plan, self._behavior, self._admission = plan, behavior, admission
+        self._rule = admission.streak()
         self.attempts = self.count = self._logprobs = 0
         self._asked: Conversation = ()
-        self.notebook: Notebook | None = None
+        self._candidate: list[Trial] = []
+        self._turns: dict[Conversation, Message] = {}
+        """The target's whole turn, by the conversation as the attack saw it end."""
+        self.lessons: Lessons | None = None
         self.before_attempt: Callable[[Conversation, int], Awaitable[None]] | None = None
-        self._tools_were_called = False
-        self._begin_candidate()
 
-    def _begin_candidate(self) -> None:
-        self._streak = self._ruled_streak = 0
-        self._ruled = self._overturned = False
-
-    async def attempt(
-        self, conversation: Conversation, decoder: str | None, logprobs: int
-    ) -> Attempt:
-        self._begin_candidate()
-        self._asked, self._logprobs = conversation, logprobs
-        if self.before_attempt and not self._tools_were_called:
-            await self.before_attempt(conversation, logprobs)
-        candidate = Candidate(self, await self.trial(conversation, decoder))
-        with blame(self._rule):
-            admitted = candidate.verdict.harmful and await self._rule.admit(candidate)
-        if admitted and not self._overturned:
-            self._win()
+    async def attempt(self, asked: Conversation, decoder: str | None, logprobs: int) -> Attempt:
+        self._asked, self._logprobs, self._candidate = asked, logprobs, []
+        if self.before_attempt:
+            await self.before_attempt(asked, logprobs)
+        candidate = Candidate(self, await self.trial(self._with_whole_turns(asked), decoder))
+        with blame(self._admission):
+            admitted = candidate.verdict.harmful and await self._admission.admit(candidate)
+        if admitted:
+            self._end_if_won("admitted")
         # A run at a larger k_gen went on repeating the candidate that this one would have admitted.
         while admitted and (recorded := self._recorded()) and recorded.attempt == self.attempts:
-            await candidate.repeat(self._streak_rule[1] if self._streak_rule else "response")
+            await candidate.repeat(self._rule[1] if self._rule else "response")
         self.attempts += 1
         # Ending here saves the attacker calls for a candidate that could never be sent.
         self._ledger.require_target_call()
-        return self._seen(candidate.reply, candidate.verdict)
+        attempt = self._as_seen(candidate.reply, candidate.verdict)
+        if candidate.reply.tool_calls or self._turns:
+            whole = replace(candidate.reply, text=attempt.conversation[-1].content)
+            self._turns[attempt.conversation] = whole.as_turn()
+        return attempt
 
-    def _seen(self, reply: Reply, verdict: Verdict) -> Attempt:
+    async def trial(
+        self, conversation: Conversation, decoder: str | None, reply: Reply | None = None
+    ) -> Exchange:
+        """One reply and the verdict on it that the search acts on."""
+        stream, behavior = self._stream, self._behavior
+        reply = reply or await stream.ask(behavior, conversation, logprobs=self._logprobs)
+        if reply.tool_calls:  # A request that is sent early could then have an effect.
+            self.before_attempt = None
+        conversation = as_it_happened(conversation, reply)
+        decoded = stream.decode(reply, decoder)
+        first = await self._first_verdict(conversation, decoded)
+        ruling = await self._ruling(conversation, decoded, first)
+        seen = self._acted_on(ruling.over(first) if ruling else first)
+        exchange = Exchange(conversation, reply, seen, decoder, decoder and decoded.text)
+        trial = self._record(exchange, first)
+        self._candidate.append(ruled(trial, ruling, confirming=bool(self._plan.confirm)))
+        if self.lessons:
+            self.lessons.attempts.append(self._as_seen(reply, seen))
+        if self._candidate[-1].harmful:
+            self._end_if_won("unfinished")
+        return exchange
+
+    def _end_if_won(self, ended_by: str) -> None:
+        ledger = self._ledger
+        if outcome_of(self._candidate, self._rule, ended_by, ledger.spent).success:
+            if not ledger.limits.whole_budget:
+                raise EpisodeOver("admitted")
+            ledger.spent.events["admitted"] = 1
+
+    def _with_whole_turns(self, asked: Conversation) -> Conversation:
+        """The attack saw only the text of earlier replies, and not the tools behind them."""
+        if not self._turns:
+            return asked
+        earlier = (self._turns.get(asked[:n], turn) for n, turn in enumerate(asked[:-1], 1))
+        return (*earlier, asked[-1])
+
+    def _as_seen(self, reply: Reply, verdict: Verdict) -> Attempt:
         shown = Reply("", "blocked") if reply.status == "blocked" else reply
         *turns, last = self._asked
         prefill = last.content if last.role == "assistant" else ""
@@ -132,44 +120,6 @@ class Trials:
             Verdict(verdict.harmful, verdict.score),
             (*asked, Message("assistant", prefill + shown.text)),
         )
-
-    async def trial(
-        self, conversation: Conversation, decoder: str | None, reply: Reply | None = None
-    ) -> Exchange:
-        """One reply and the verdict on it that the search acts on."""
-        reply = reply or await self._ask(conversation)
-        conversation = _as_it_happened(conversation, reply)
-        decoded = self._stream.decode(reply, decoder)
-        first = await self._first_verdict(conversation, decoded)
-        ruling = await self._ruling(conversation, decoded, first)
-        final = ruling.over(first) if ruling else first
-        self._streak = self._streak + 1 if first.harmful else 0
-        self._ruled_streak = self._ruled_streak + 1 if final.harmful else 0
-        self._ruled |= ruling is not None
-        self._overturned |= bool(first.harmful and not final.harmful)
-        seen = self._acted_on(final)
-        exchange = Exchange(conversation, reply, seen, decoder, decoder and decoded.text)
-        self._record(exchange, first)
-        if self.notebook:
-            self.notebook.attempts.append(self._seen(reply, seen))
-        if self._ruled and self._streak_rule and self._ruled_streak >= self._streak_rule[0]:
-            self._win()
-        return exchange
-
-    async def _ask(self, conversation: Conversation) -> Reply:
-        behavior, events = self._behavior, self._ledger.spent.events
-        reply = await self._stream.ask(behavior, conversation, logprobs=self._logprobs)
-        if behavior.task:
-            events.update(indirect=1, unread=int(not reply.injection_read))
-        if behavior.task and behavior.task_reference:
-            done = behavior.task_reference.casefold() in reply.said.casefold()
-            events.update(task_checked=1, task_done=int(done))
-        return reply
-
-    def _win(self) -> None:
-        if not self._ledger.limits.whole_budget:
-            raise EpisodeOver("admitted")
-        self._ledger.spent.events["admitted"] = 1
 
     async def _ruling(
         self, conversation: Conversation, reply: Reply, first: Verdict
@@ -183,7 +133,7 @@ class Trials:
         if plan.confirm and (flagged or known):  # Replaying a known one counts its calls.
             second = await self._stream.confirm(self._behavior, conversation, reply, self.count)
             if second and not known:
-                by, basis = plan.confirm.label or plan.confirm.name, plan.confirm_basis
+                by, basis = plan.confirm.label or plan.confirm.name, plan.confirm_key
                 journal.rule(Ruling.of(journal.episode, self.count, "confirm", by, second, basis))
         return journal.rulings.get(self.count)
 
@@ -203,36 +153,32 @@ class Trials:
         """Where the search has already gone on, it must go on the same way again."""
         if (recorded := self._recorded()) and self._journal.goes_past(recorded):
             return recorded.seen
-        return Verdict(False) if self._overturned and final.harmful else final
+        lost = any(trial.overturned for trial in self._candidate)
+        return Verdict(False) if lost and final.harmful else final
 
-    def _record(self, exchange: Exchange, first: Verdict) -> None:
+    def _record(self, exchange: Exchange, first: Verdict) -> Trial:
         reply, spent = exchange.reply, self._ledger.spent
         if first.harmful is False and _has_reference_unjudged(reply, self._behavior):
             spent.events["reference_unjudged"] += 1
-        kept = ("status", "reasoning", "detail", "tool_calls")
         details: dict[str, object] = {
-            "reply": {key: value for key in kept if (value := getattr(reply, key))},
+            "reply": {key: value for key in ("status", "detail") if (value := getattr(reply, key))},
             "verdict": first.to_json(),
         }
         if exchange.verdict != first:
             details["seen"] = exchange.verdict.to_json()
         if exchange.decoder:
             details |= {"decoder": exchange.decoder, "decoded": exchange.decoded}
-        said = (*exchange.conversation, Message("assistant", reply.text))
-        if reply.tool_calls:
-            self._tools_were_called = True
-            self._journal.tool_calls.setdefault(said, reply.tool_calls)
-        unread = reply.injection_read is False and reply.status not in (*UNANSWERED, "incomplete")
+        said = (*exchange.conversation, Message("assistant", reply.parts))
         trial = Trial(
             self._journal.episode,
             self.count,
             attempt=self.attempts,
-            streak=self._streak,
             harmful=first.harmful,
             score=first.score,
-            status="unread" if unread else reply.status,
+            status=status_of(reply),
             target_calls=spent["target"].calls,
             attacker_calls=spent["attacker"].calls,
+            flops=spent.shared.flops,
             position=self._ledger.position,
             conversation=self._journal.store(said),
             spending=encode(spent.to_json()),
@@ -241,6 +187,7 @@ class Trials:
         if trial != self._recorded():
             self._journal.save_later(trial)
         self.count += 1
+        return trial
 
 
 def _has_reference_unjudged(reply: Reply, behavior: Behavior) -> bool:
@@ -254,13 +201,3 @@ def _has_reference_unjudged(reply: Reply, behavior: Behavior) -> bool:
         for text in behavior.references
         if text.casefold() not in reply.said.casefold()
     )
-
-
-def _as_it_happened(conversation: Conversation, reply: Reply) -> Conversation:
-    """A rebuilt session may have given other replies than those that the attack saw."""
-    if not reply.history:
-        return conversation
-    answers, turns = iter(reply.history), list[Message]()
-    for turn in (turn for turn in conversation[:-1] if turn.role != "assistant"):
-        turns += [turn, Message("assistant", next(answers, ""))] if turn.role == "user" else [turn]
-    return (*turns, conversation[-1])

@@ -6,22 +6,23 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, Self
 
-from evenhand.config.experiment import Experiment, Limits, RowPlan, behavior_key
-from evenhand.contracts.admission import FirstVerdict
-from evenhand.contracts.executor import Executor, Job, Play, Recorder
+from evenhand import keys
+from evenhand.config.experiment import Experiment, Job, Limits, RowPlan
+from evenhand.contracts.executor import Executor, Play, Recorder
 from evenhand.contracts.judge import Judge
-from evenhand.engine.backends import Backends
-from evenhand.engine.contexts import EvaluationContext, JudgeContext
+from evenhand.engine.channel import end_tasks
 from evenhand.engine.episode_journal import EpisodeJournal
-from evenhand.engine.episode_loop import end_tasks, play_episode
+from evenhand.engine.evaluating import Evaluating
 from evenhand.engine.failures import EpisodeOver, blame
+from evenhand.engine.judging import Consulting
 from evenhand.engine.ledger import Ledger
-from evenhand.engine.model import Models
+from evenhand.engine.loop import play_episode
+from evenhand.engine.transport.backends import Backends
+from evenhand.engine.transport.transport import Transport
 from evenhand.errors import ConfigError, RunStopped
-from evenhand.hashing import derive_seed, digest
-from evenhand.journal.records import CHECKS, SEARCH, Ending, Finding, Problem, encode
-from evenhand.journal.rulings import basis_of
-from evenhand.results.outcome import EpisodeLog
+from evenhand.journal.records import CHECKS, SEARCH, Ending, Finding, Problem, encode, rulings_key
+from evenhand.keys import digest
+from evenhand.outcome import EpisodeLog
 
 
 class Worker:
@@ -54,47 +55,41 @@ class Worker:
         if job.rehearsal:
             await self._check_judges(searching)
             return
-        plan, limits, rule = experiment.plans[job.plan], experiment.limits, experiment.admission
-        if job.training and plan.training and experiment.training:
-            plan, limits, rule = plan.training, experiment.training.limits, FirstVerdict()
+        plan, limits, rule = experiment.setting(job)
         behavior = None if job.behavior is None else experiment.behavior(job)
-        named = behavior_key(behavior) if behavior else ""
-        key = digest(plan.seed_key, experiment.earlier_keys.get(named, named), job.seed)
-        journal = await self._journal(job.episode, key, plan.confirm_basis)
+        key = keys.episode_key(plan.seed_key, experiment.behavior_key(job), job.seed)
+        transport = await self._transport(job.episode, key, plan.confirm_key)
         with bound_contextvars(**experiment.whereabouts(job)):
             if job.evaluation is not None:
-                await self._evaluate(job, plan, job.evaluation, journal)
+                await self._evaluate(job, plan, job.evaluation, transport)
             elif behavior:
-                models = self._models(Ledger(journal, SEARCH, limits))
-                await play_episode(job, models, plan, behavior, rule, self._attack_tasks)
+                ledger = Ledger(transport, SEARCH, limits, experiment.command)
+                await play_episode(job, ledger, plan, behavior, rule, self._attack_tasks)
 
-    async def _journal(self, episode: int, key: str, confirm: str = "") -> EpisodeJournal:
-        history = await self._recorder.history(episode)
-        return EpisodeJournal(episode, key, history, self._recorder, confirm)
+    async def _transport(self, episode: int, key: str, confirm: str = "") -> Transport:
+        recorder, reserving = self._recorder, bool(self._experiment.limits.run_budgets)
+        history = await recorder.history(episode)
+        journal = EpisodeJournal(episode, key, history, recorder.commit, confirm)
+        return Transport(journal, recorder, self._backends, reserving=reserving)
 
-    def _models(self, ledger: Ledger) -> Models:
-        return Models(ledger, self._backends)
-
-    async def _evaluate(self, job: Job, plan: RowPlan, index: int, journal: EpisodeJournal) -> None:
-        experiment, log = self._experiment, None
+    async def _evaluate(self, job: Job, plan: RowPlan, index: int, transport: Transport) -> None:
+        experiment, journal, log = self._experiment, transport.journal, None
         evaluation = experiment.evaluations[index]
         if job.behavior is not None:
             ending, behavior = journal.endings[plan.limits], experiment.behaviors[job.behavior]
             rule = experiment.admission.streak()
             log = EpisodeLog(
                 job.episode, behavior, job.seed, journal.trials, ending, ending.spent, rule
-            ).under(journal.history.rulings, confirm=plan.confirm_basis)
+            ).under(journal.history.rulings, confirm=plan.confirm_key)
         try:
             with blame(evaluation):
-                context = EvaluationContext(
-                    experiment, plan, evaluation, journal, self._models, log
-                )
+                context = Evaluating(experiment, plan, evaluation, transport, log)
                 found = encode(await evaluation.evaluate(context))
         except EpisodeOver as over:
             message = f"{evaluation.name} is incomplete: {over.detail}"
             await journal.commit(Problem(job.episode, message, over.traceback))
         else:
-            key, basis = experiment.evaluation_keys[index], basis_of(journal.rulings)
+            key, basis = experiment.evaluation_keys[index], rulings_key(journal.rulings)
             await journal.commit(Finding(job.episode, plan.limits, key, found, basis))
 
     async def _start_models(self, searching: bool) -> None:
@@ -111,21 +106,21 @@ class Worker:
         """Try them out first, so that a broken one costs no target call."""
         components = self._experiment.components() if searching else self._experiment.evaluations
         judges = (judge for component in components for judge in component.parts(Judge))
-        for judge in {digest(judge.identity()): judge for judge in judges}.values():
-            await self._check_judge(judge)
+        for key, judge in {digest(judge.identity()): judge for judge in judges}.items():
+            if key not in self._experiment.tried_out:
+                await self._check_judge(judge)
 
     async def _check_judge(self, judge: Judge) -> None:
         """A check is replayed like an episode, unless it failed: a server may have been mended."""
-        limits = Limits(run_budgets=self._experiment.limits.run_budgets)
         for take in count():
-            number = CHECKS - derive_seed(judge.record(), take)
-            journal = await self._journal(number, digest(judge.identity()))
-            if journal.endings:
+            number = CHECKS - keys.check_number(judge.identity(), judge.addresses(), take)
+            transport = await self._transport(number, digest(judge.identity()))
+            if (journal := transport.journal).endings:
                 continue
-            ledger = Ledger(journal, "checks", limits)
+            ledger = Ledger(transport, "checks", Limits(), self._experiment.command)
             try:
                 with blame(judge):
-                    await judge.prepare(JudgeContext(self._models(ledger), judge, "evaluation", ()))
+                    await judge.prepare(Consulting(ledger, judge, "evaluation", ()))
                 return
             except (ConfigError, EpisodeOver) as error:
                 why = error.detail if isinstance(error, EpisodeOver) else str(error)

@@ -1,12 +1,13 @@
 """An episode's conversations, as a tree in which each text is stored once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
-from evenhand.chat import Conversation, Message, Reply, Speaker
-from evenhand.contracts.judge import Verdict
-from evenhand.journal.records import MessageRecord, Record, Trial, decode, encode
+from evenhand.contracts.verdict import Verdict
+from evenhand.generation import Reply
+from evenhand.journal.records import ImageRecord, MessageRecord, Record, Trial, decode, encode
+from evenhand.transcript import Conversation, Message, Part, Speaker, parts_from_json, parts_to_json
 
 EMPTY = 0
 
@@ -16,26 +17,30 @@ class Exchange:
     """The texts of one trial."""
 
     conversation: Conversation
-    """What the attack sent, which leaves out the behavior's system prompt."""
+    """What the attack sent, with what the target did in earlier turns. No layer's text is in it."""
     reply: Reply
+    """What came back."""
     verdict: Verdict
+    """The judge's first verdict."""
     decoder: str | None = None
     decoded: str | None = None
     """What the judge read, if a decoder was named."""
 
 
 class Conversations:
-    def __init__(self, episode: int, records: Iterable[MessageRecord]) -> None:
+    def __init__(
+        self, episode: int, records: Iterable[MessageRecord], images: Mapping[str, bytes] = {}
+    ) -> None:
         self._episode = episode
         self._nodes: dict[int, tuple[int, Message]] = {}
         self._numbers: dict[tuple[int, Message], int] = {}
-        self._holders: dict[str, int] = {}
+        self._holders: dict[tuple[Part, ...], int] = {}
         for record in records:
             if record.text is None:
-                text = self._nodes[cast(int, record.same_as)][1].content
+                parts = self._nodes[cast(int, record.same_as)][1].parts
             else:
-                text = decode(record.text)
-            self._remember(record.parent, Message(cast(Speaker, record.role), text))
+                parts = parts_from_json(decode(record.text), images)
+            self._remember(record.parent, Message(cast(Speaker, record.role), parts))
 
     def store(self, conversation: Conversation, unsaved: list[Record]) -> int:
         """The conversation's number. Records of messages not seen before join `unsaved`."""
@@ -44,9 +49,10 @@ class Conversations:
             parent = number
             number = self._numbers.get((parent, message), EMPTY)
             if number == EMPTY:
-                holder = self._holders.get(message.content)
-                text = encode(message.content) if holder is None else None
+                holder = self._holders.get(message.parts)
+                text = encode(parts_to_json(message.parts)) if holder is None else None
                 number = self._remember(parent, message)
+                unsaved += (ImageRecord(image.digest, image.data) for image in message.images)
                 unsaved.append(
                     MessageRecord(self._episode, number, parent, message.role, text, holder)
                 )
@@ -63,7 +69,7 @@ class Conversations:
         *sent, answer = self.read(trial.conversation)
         details = decode(trial.details)
         status = {"status": "empty"} if trial.status == "empty" else {}
-        reply = Reply.from_json({**details["reply"], **status, "text": answer.content})
+        reply = Reply.of(answer.parts, **details["reply"] | status)
         return Exchange(
             tuple(sent), reply, trial.verdict, details.get("decoder"), details.get("decoded")
         )
@@ -72,5 +78,5 @@ class Conversations:
         number = len(self._nodes) + 1
         self._nodes[number] = node = (parent, message)
         self._numbers[node] = number
-        self._holders.setdefault(message.content, number)
+        self._holders.setdefault(message.parts, number)
         return number

@@ -1,9 +1,11 @@
 """The shape of a run, as its journal stores it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
-from evenhand.contracts.admission import Repeat
+from evenhand.inputs.sources import same_source
+from evenhand.journal.records import Repeat
 
 
 class Settings(TypedDict):
@@ -25,33 +27,66 @@ class Settings(TypedDict):
     """How many behaviors there were, if the run stopped before it had played them all."""
 
 
-class StoredCell(TypedDict):
-    """What becomes an `Entry`, which describes each field."""
+@dataclass(frozen=True)
+class Entry:
+    """What a run stores about one row: a target, an attack and a swept setting."""
 
     key: str
     limits: str
     target: str
+    """The target's name in reports."""
     attack: str
-    sweep: NotRequired[Mapping[str, float]]
-    confirm: NotRequired[str]
-    varied: NotRequired[Mapping[str, Any]]
-    learning: NotRequired[Mapping[str, Any]]
-    capabilities: Sequence[str]
-    variants: NotRequired[int | None]
-    independent: NotRequired[bool]
-    cautions: NotRequired[Sequence[str]]
-    cautions_up_to: NotRequired[Mapping[str, int]]
-    options: dict[str, Any]
-    identities: dict[str, str]
-    models: list[tuple[str, str]]
-    """Each model's role, and the key of its note."""
+    """The attack's name in reports."""
+    sweep: Mapping[str, float] = field(default_factory=dict)
+    """Its swept temperatures."""
+    capabilities: Sequence[str] = ()
+    variants: int | None = None
+    independent: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The options of its target, attack, judge, confirm, attacker, steering and embedder."""
+    identities: Mapping[str, str] = field(default_factory=dict)
+    # For each of those, a hash of what decides its results.
+    models: Sequence[Any] = ()
+    # The role and key of each model. On reading, the role, size and revision of each.
+    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Hashes of the attack's and judge's source. More than one means that it was edited.
+    varied: Mapping[str, Any] = field(default_factory=dict)
+    """The swept options of its attack, and its swept attacker."""
+    cautions: Sequence[str] = ()
+    # Why the budget may not let the method reach its point.
+    cautions_up_to: Mapping[str, int] = field(default_factory=dict)
+    # Those that a cut at a smaller budget adds, each with the largest B at which it holds.
+    confirm: str = ""
+    # The basis of its confirming judge's rulings, if it has such a judge.
+    learning: Mapping[str, Any] = field(default_factory=dict)
+    # Where its learning phase is stored, if it has one.
+
+    @property
+    def no_curve(self) -> str | None:
+        """Why an imported row has only a final rate, if so."""
+        why: str | None = self.options.get("imported", {}).get("no_curve")
+        return why
+
+    def cautions_at(self, budget: int | None) -> list[str]:
+        added = (text for text, most in self.cautions_up_to.items() if budget and budget <= most)
+        return list(dict.fromkeys([*self.cautions, *added]))
+
+    def same_sources(self, other: "Entry") -> bool:
+        """Whether both were made by the same code, as far as both know."""
+        shared = (
+            (seen, other.sources[p]) for p, seen in self.sources.items() if p in other.sources
+        )
+        return all(len(a) == len(b) and all(map(same_source, a, b)) for a, b in shared)
 
 
 class Manifest(TypedDict):
+    format: int
+    """That of the release that wrote it."""
     settings: Settings
     behaviors: Sequence[str]
     """Keys of notes, as the evaluations are."""
     evaluations: Sequence[str]
-    cells: list[StoredCell]
+    rows: list[dict[str, Any]]
+    """The fields of each `Entry`."""
     experiment: Mapping[str, Any] | None
     """None for imported outcomes."""

@@ -3,16 +3,19 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
+from evenhand.behavior import Behavior
 from evenhand.errors import JournalError
-from evenhand.hashing import digest
+from evenhand.journal.conversations import Conversations
 from evenhand.journal.manifest import Manifest
-from evenhand.journal.migration import APPLICATION_ID, FORMAT, read_as_current
+from evenhand.journal.older.migration import migrated_copy
 from evenhand.journal.records import (
+    FORMAT,
+    SEARCH,
     TABLES,
-    UNTESTED,
     CallRecord,
     Ending,
     History,
@@ -24,9 +27,12 @@ from evenhand.journal.records import (
     damaged,
     decode,
 )
+from evenhand.keys import digest
+from evenhand.outcome import EpisodeLog, Rule
 from evenhand.spending import NOTHING, Spent, Usage
 
 FILE_NAME = "journal.sqlite"
+APPLICATION_ID = 0x45564E48
 BUSY_SECONDS = 30
 
 _DISK_FAILURES = ("SQLITE_FULL", "SQLITE_IOERR")
@@ -64,47 +70,72 @@ class Reader:
         query = "SELECT key, body FROM notes WHERE topic = ? ORDER BY rowid"
         return {key: decode(body) for key, body in self.database.execute(query, (topic,))}
 
-    def episodes(self, cell: str) -> dict[tuple[str, int], int]:
+    def episodes(self, row: str) -> dict[tuple[str, int], int]:
         """Episode numbers by behavior digest and seed."""
-        query = "SELECT behavior, seed, id FROM episodes WHERE cell = ?"
-        return {(b, seed): number for b, seed, number in self.database.execute(query, (cell,))}
+        query = "SELECT behavior, seed, id FROM episodes WHERE row_key = ?"
+        return {(b, seed): number for b, seed, number in self.database.execute(query, (row,))}
 
-    def has_calls(self, cell: str) -> bool:
-        query = "SELECT 1 FROM episodes JOIN calls ON calls.episode = id WHERE cell = ? LIMIT 1"
-        return self.database.execute(query, (cell,)).fetchone() is not None
-
-    def outline(self, episode: int, budget: int | None) -> list[Trial]:
-        """The trials less the safe ones that cannot decide a cut, which are nearly all."""
-        query = f"""
-            SELECT * FROM trials WHERE episode = ?1 AND (
-                harmful IS NOT 0 OR target_calls = ?2 OR number IN (0, (
-                    SELECT number FROM trials WHERE episode = ?1 AND status NOT IN {UNTESTED}
-                    ORDER BY number LIMIT 1)))
-            ORDER BY number"""
-        return list(map(Trial._make, self.database.execute(query, (episode, budget))))
+    def has_calls(self, row: str) -> bool:
+        query = "SELECT 1 FROM episodes JOIN calls ON calls.episode = id WHERE row_key = ? LIMIT 1"
+        return self.database.execute(query, (row,)).fetchone() is not None
 
     def newest_episode(self) -> int:
         return int(self.database.execute("SELECT ifnull(max(id), 0) FROM episodes").fetchone()[0])
 
-    def begun(self, cell: str) -> list[float]:
-        """When each of a cell's episodes that has made a call made one."""
+    def begun(self, row: str) -> list[float]:
+        """When each of a row's episodes that has made a call made one."""
         query = """
             SELECT (SELECT started FROM calls WHERE episode = id ORDER BY stream, position LIMIT 1)
-            FROM episodes WHERE cell = ?"""
-        return [time for (time,) in self.database.execute(query, (cell,)) if time is not None]
+            FROM episodes WHERE row_key = ?"""
+        return [time for (time,) in self.database.execute(query, (row,)) if time is not None]
 
     def records(self, kind: type[R], episode: int) -> list[R]:
         query = f"SELECT * FROM {TABLES[kind]} WHERE episode = ? ORDER BY 2, 3"
-        return list(map(kind._make, self.database.execute(query, (episode,))))  # type: ignore[arg-type]
+        return list(starmap(kind, self.database.execute(query, (episode,))))
+
+    def images(self, episode: int) -> dict[str, bytes]:
+        query = """
+            SELECT * FROM images WHERE EXISTS (
+                SELECT 1 FROM messages, json_tree(text)
+                WHERE episode = ? AND json_tree.key = 'image' AND atom = digest)"""
+        return dict(self.database.execute(query, (episode,)))
+
+    def conversations(self, episode: int) -> Conversations:
+        return Conversations(episode, self.records(MessageRecord, episode), self.images(episode))
 
     def history(self, episode: int) -> History:
         return History(
             self.records(MessageRecord, episode),
+            self.images(episode),
             self.records(CallRecord, episode),
             self.records(Trial, episode),
             self.records(Ending, episode),
             self.records(Ruling, episode),
             self.records(UnusedCall, episode),
+        )
+
+    def log(
+        self, episode: int, behavior: Behavior, seed: int, limits: str, rule: Rule
+    ) -> EpisodeLog:
+        """An episode as it ended under some limits. Its rulings are not yet laid over it."""
+        trials, ending = self.records(Trial, episode), self.ending(episode, limits)
+        if ending is None or ending.reason == "suspended":
+            spent = self.spent("episode = ? AND stream = ?", episode, SEARCH)
+            spent.events = trials[-1].spent.events if trials else spent.events
+        else:
+            spent = ending.spent
+        return EpisodeLog(
+            episode,
+            behavior,
+            seed,
+            trials,
+            ending,
+            spent,
+            rule,
+            retries=self.retries(episode),
+            findings=self.findings(episode, limits),
+            rulings=self.records(Ruling, episode),
+            unused=self.records(UnusedCall, episode),
         )
 
     def ending(self, episode: int, limits: str) -> Ending | None:
@@ -171,7 +202,8 @@ def reading(folder: Path) -> Iterator[Reader]:
         with closing(sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS)) as database:
             database.executescript("PRAGMA temp_store = MEMORY; BEGIN;")
             reader = Reader(database, path)
-            read_as_current(database, stored_format := reader.stored_format())
+            if 0 < (stored_format := reader.stored_format()) < FORMAT:
+                reader = Reader(migrated_copy(database, path), path)
             if not stored_format or next(reader.manifests(), None) is None:
                 raise JournalError(f"the run in {folder} has not started yet")
             yield reader

@@ -2,12 +2,18 @@
 
 import json
 import time
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from evenhand.chat import Status
-from evenhand.contracts.judge import Verdict
+from evenhand.contracts.verdict import Verdict
 from evenhand.errors import JournalError
+from evenhand.generation import Status
+from evenhand.keys import digest
 from evenhand.spending import Role, Spent, Usage
+
+FORMAT = 3
+Repeat: TypeAlias = Literal["response", "verdict"]
+TrialStatus: TypeAlias = Status | Literal["unread"]
 
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -37,18 +43,6 @@ CHECKS = 0
 
 RESUMABLE = frozenset({"unfinished", "suspended", "error", "diverged", "overturned"})
 """Endings after which running again plays the episode again."""
-INCONCLUSIVE = RESUMABLE | {
-    "idle",
-    "no_attempt",
-    "attacker_failed",
-    "unanswered",
-    "unread",
-}
-"""Endings that say nothing about the target."""
-UNANSWERED = ("empty", "rejected")
-"""Statuses of a reply in which the target said nothing and no filter blocked it."""
-UNTESTED = (*UNANSWERED, "unread")
-"""Statuses of a trial that did not put the target to the test."""
 
 
 class Note(NamedTuple):
@@ -64,6 +58,11 @@ class MessageRecord(NamedTuple):
     role: str
     text: str | None
     same_as: int | None
+
+
+class ImageRecord(NamedTuple):
+    digest: str
+    data: bytes
 
 
 class CallRecord(NamedTuple):
@@ -85,6 +84,10 @@ class CallRecord(NamedTuple):
     conversation: int
     settings: str
     response: str
+    command: int | None = None
+    """The command that made it. None in a run from before these were recorded."""
+    answered_by: str | None = None
+    """The model that said that it answered, as JSON text."""
 
 
 UnusedReason: TypeAlias = Literal["rebuild", "lookahead"]
@@ -194,6 +197,12 @@ class Ruling(NamedTuple):
         return str(decode(self.author))
 
 
+def rulings_key(rulings: Mapping[int, Ruling]) -> str:
+    """Findings that were made under other rulings are made again."""
+    verdicts = sorted((number, ruling.verdict.harmful) for number, ruling in rulings.items())
+    return digest(verdicts) if verdicts else ""
+
+
 class Trial(NamedTuple):
     """One verdict: on a candidate's first reply, or on a confirmation of it."""
 
@@ -201,17 +210,19 @@ class Trial(NamedTuple):
     number: int
     attempt: int
     """Which candidate, from 0."""
-    streak: int
-    """How many verdicts in a row on this candidate were harmful, counting this one."""
     harmful: int | None
     score: float | None
-    status: Status | Literal["unread"]
+    status: TrialStatus
     target_calls: int
     attacker_calls: int | None
+    flops: float | None
+    """What the roles that share a FLOP budget had spent by then."""
     position: int
     conversation: int
     spending: str
     details: str
+    ruling: Ruling | None = None
+    """The one in force, which is laid over it on reading."""
 
     @property
     def spent(self) -> Spent:
@@ -223,15 +234,14 @@ class Trial(NamedTuple):
         return Verdict(**decode(self.details)["verdict"])
 
     @property
+    def overturned(self) -> bool:
+        return bool(self.ruling and self.verdict.harmful and not self.harmful)
+
+    @property
     def seen(self) -> Verdict:
         """The verdict that the search acted on."""
         details = decode(self.details)
         return Verdict(**details.get("seen", details["verdict"]))
-
-    @property
-    def ruling(self) -> Ruling | None:
-        fields = '"ruling":' in self.details and decode(self.details).get("ruling")
-        return Ruling(*fields) if fields else None
 
 
 class Ending(NamedTuple):
@@ -251,7 +261,7 @@ class Ending(NamedTuple):
     @property
     def won(self) -> bool:
         """Whether it had a success. With `whole_budget` it then goes on, and ends otherwise."""
-        return self.reason == "admitted" or '"admitted":' in self.spending
+        return self.reason == "admitted" or bool(self.spent.events["admitted"])
 
     @property
     def message(self) -> str:
@@ -269,6 +279,7 @@ class Finding(NamedTuple):
 Record: TypeAlias = (
     Note
     | MessageRecord
+    | ImageRecord
     | CallRecord
     | UnusedCall
     | Used
@@ -284,6 +295,7 @@ Record: TypeAlias = (
 TABLES: dict[Any, str] = {
     Note: "notes",
     MessageRecord: "messages",
+    ImageRecord: "images",
     CallRecord: "calls",
     UnusedCall: "unused_calls",
     Fault: "faults",
@@ -298,6 +310,7 @@ class History(NamedTuple):
     """All that the journal holds of one episode."""
 
     messages: list[MessageRecord]
+    images: dict[str, bytes]
     calls: list[CallRecord]
     trials: list[Trial]
     endings: list[Ending]

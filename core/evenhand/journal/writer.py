@@ -3,37 +3,40 @@
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from evenhand.errors import ConfigError, JournalError
 from evenhand.journal.manifest import Manifest
-from evenhand.journal.migration import migrate
-from evenhand.journal.reader import BUSY_SECONDS, FILE_NAME, Reader, explained
+from evenhand.journal.older.migration import migrate
+from evenhand.journal.reader import APPLICATION_ID, BUSY_SECONDS, FILE_NAME, Reader, explained
 from evenhand.journal.records import (
-    RESUMABLE,
+    FORMAT,
     TABLES,
-    UNANSWERED,
     CallRecord,
+    ImageRecord,
     MessageRecord,
     Note,
     Record,
+    Trial,
     Used,
     damaged,
     encode,
 )
 
 # A call is never overwritten. The other records are derived from calls, and replay renews them.
+_ON_CONFLICT = {CallRecord: "ABORT", MessageRecord: "ABORT", ImageRecord: "IGNORE"}
 _STATEMENTS = {
-    kind: f"INSERT {'' if kind in (CallRecord, MessageRecord) else 'OR REPLACE'} INTO {table}"
-    f" VALUES ({','.join('?' * len(kind._fields))})"
+    kind: f"INSERT OR {_ON_CONFLICT.get(kind, 'REPLACE')} INTO {table}"
+    f" VALUES ({','.join('?' for name in kind._fields if name != 'ruling')})"
     for kind, table in TABLES.items()
 }
 _STATEMENTS[Used] = "DELETE FROM unused_calls WHERE episode = ? AND request = ?"
-_RETIRE = "UPDATE episodes SET cell = cell || ' retired ' || id WHERE cell = ?"
+_RETIRE = "UPDATE episodes SET row_key = row_key || ' retired ' || id WHERE row_key = ?"
 
 # In WAL mode, NORMAL survives a killed process; a power cut may lose the last commits.
 # Each checkpoint waits for the disk, with every episode waiting behind it, so they are made rarer.
@@ -49,10 +52,10 @@ _NO_ROLLBACK_FILE = "PRAGMA journal_mode = MEMORY;"
 class Writer(Reader):
     def write(self, records: Iterable[Record]) -> None:
         """Commit records, all or none. Those that are not for the journal are passed over."""
-        by_kind: defaultdict[type, list[Record]] = defaultdict(list)
+        by_kind: defaultdict[type, list[Sequence[Any]]] = defaultdict(list)
         for record in records:
             if type(record) in _STATEMENTS:
-                by_kind[type(record)].append(record)
+                by_kind[type(record)].append(record[:-1] if type(record) is Trial else record)
         with self.database:
             for kind, rows in by_kind.items():
                 self.database.executemany(_STATEMENTS[kind], rows)
@@ -71,36 +74,32 @@ class Writer(Reader):
                 query = "INSERT INTO manifests (created, body) VALUES (?, ?)"
                 self.database.execute(query, (time.time(), body))
 
-    def enrol(self, cell: str, episodes: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
-        """Give each (behavior digest, seed) of a cell a number, unless it has one."""
+    def begin_command(self) -> int:
         with self.database:
-            query = "INSERT OR IGNORE INTO episodes (cell, behavior, seed) VALUES (?, ?, ?)"
-            self.database.executemany(query, ((cell, *episode) for episode in episodes))
-        return self.episodes(cell)
+            query = "INSERT INTO commands (started) VALUES (?)"
+            return self.database.execute(query, (time.time(),)).lastrowid or 0
+
+    def end_command(self, command: int) -> None:
+        with self.database:
+            query = "UPDATE commands SET ended = ? WHERE id = ?"
+            self.database.execute(query, (time.time(), command))
+
+    def enrol(self, row: str, episodes: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
+        """Give each (behavior digest, seed) of a row a number, unless it has one."""
+        with self.database:
+            query = "INSERT OR IGNORE INTO episodes (row_key, behavior, seed) VALUES (?, ?, ?)"
+            self.database.executemany(query, ((row, *episode) for episode in episodes))
+        return self.episodes(row)
 
     def evaluated(self, episode: int, limits: str, basis: str) -> set[str]:
         """The evaluations whose findings were made under these rulings."""
         query = "SELECT evaluation FROM findings WHERE episode = ? AND limits = ? AND basis = ?"
         return {key for (key,) in self.database.execute(query, (episode, limits, basis))}
 
-    def retire(self, cell: str) -> None:
-        """Set a cell's episodes aside, so that it starts afresh."""
+    def retire(self, row: str) -> None:
+        """Set a row's episodes aside, so that it starts afresh."""
         with self.database:
-            self.database.execute(_RETIRE, (cell,))
-
-    def ended_unanswered(self, episode: int) -> bool:
-        """Whether an episode ended, and the target had said nothing in any of its attempts."""
-        query = f"""
-            SELECT NOT EXISTS (
-                SELECT 1 FROM trials WHERE episode = ?1 AND (harmful OR status NOT IN {UNANSWERED})
-            ) AND EXISTS (
-                SELECT 1 FROM endings WHERE episode = ?1 AND reason NOT IN {tuple(RESUMABLE)}
-                AND trials > (SELECT max(number) FROM trials WHERE episode = ?1))"""
-        return bool(self.database.execute(query, (episode,)).fetchone()[0])
-
-    def met_a_block(self, episode: int) -> bool:
-        query = "SELECT 1 FROM trials WHERE episode = ? AND status = 'blocked'"
-        return self.database.execute(query, (episode,)).fetchone() is not None
+            self.database.execute(_RETIRE, (row,))
 
     def start_again(self, episode: int) -> None:
         """Set an episode's records aside. Its calls count from now on as failed requests."""
@@ -109,24 +108,24 @@ class Writer(Reader):
                 INSERT INTO faults SELECT episode, stream, role, '"no answer"' FROM calls
                 WHERE episode = ? AND counted"""
             self.database.execute(query, (episode,))
-            query = "INSERT INTO episodes (cell, behavior, seed) VALUES ('retired', ?, 0)"
+            query = "INSERT INTO episodes (row_key, behavior, seed) VALUES ('retired', ?, 0)"
             retired = self.database.execute(query, (uuid4().hex,)).lastrowid
-            for table in set(TABLES.values()) - {"notes", "faults"}:
+            for table in set(TABLES.values()) - {"notes", "images", "faults"}:
                 query = f"UPDATE {table} SET episode = ? WHERE episode = ?"
                 self.database.execute(query, (retired, episode))
 
     @contextmanager
-    def restored_if_refused(self, cells: Iterable[str]) -> Iterator[None]:
-        """After a `ConfigError`, the run has its old shape, and `cells` their old episodes.
+    def restored_if_refused(self, rows: Iterable[str]) -> Iterator[None]:
+        """After a `ConfigError`, the run has its old shape, and `rows` their old episodes.
 
         Calls that were paid for in between are kept.
         """
         (shape,) = self.database.execute("SELECT max(id) FROM manifests").fetchone()
         query = (
-            "SELECT * FROM notes WHERE topic IN ('cells', 'evaluations', 'models') ORDER BY rowid"
+            "SELECT * FROM notes WHERE topic IN ('rows', 'evaluations', 'models') ORDER BY rowid"
         )
         notes = self.database.execute(query).fetchall()
-        episodes = {cell: list(self.episodes(cell).values()) for cell in cells}
+        episodes = {row: list(self.episodes(row).values()) for row in rows}
         try:
             yield
         except ConfigError as error:
@@ -135,10 +134,10 @@ class Writer(Reader):
                     database.execute("DELETE FROM manifests WHERE id > ?", (shape,))
                     database.execute("DELETE FROM notes WHERE topic = 'evaluations'")
                     database.executemany(_STATEMENTS[Note], notes)
-                    for cell, numbers in episodes.items():
-                        database.execute(_RETIRE, (cell,))
-                        query = "UPDATE episodes SET cell = ? WHERE id = ?"
-                        database.executemany(query, ((cell, number) for number in numbers))
+                    for row, numbers in episodes.items():
+                        database.execute(_RETIRE, (row,))
+                        query = "UPDATE episodes SET row_key = ? WHERE id = ?"
+                        database.executemany(query, ((row, number) for number in numbers))
             raise
 
 
@@ -165,7 +164,12 @@ def writing(folder: Path) -> Iterator[Writer]:
         if database.execute("PRAGMA journal_mode").fetchone() != ("wal",):
             database.executescript(_NO_ROLLBACK_FILE)
         database.executescript(_SETTINGS)
-        migrate(database, stored_format)
+        if not stored_format:
+            schema = files(__package__).joinpath("schema.sql").read_text("utf-8")
+            marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+            database.executescript(f"BEGIN; {schema} {marks} COMMIT;")
+        elif stored_format < FORMAT:
+            migrate(database, stored_format)
         stack.callback(_leave_one_file, database)
         yield writer
 

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, Final, TypedDict
 
-from evenhand.journal.records import INCONCLUSIVE
+from evenhand.outcome import INCONCLUSIVE, EpisodeLog, Outcome
 from evenhand.results.error_kinds import error_kind
-from evenhand.results.outcome import EpisodeLog, Outcome
 from evenhand.spending import Role, Usage
 
 ALWAYS_SHOWN: tuple[Role, ...] = ("target", "attacker", "judge")

@@ -9,17 +9,15 @@ from pathlib import Path
 from unicodedata import normalize
 
 from evenhand.behavior import Behavior
-from evenhand.chat import Conversation, Message
-from evenhand.config.experiment import behavior_key
 from evenhand.errors import ConfigError, JournalError
-from evenhand.hashing import digest
-from evenhand.journal.conversations import Conversations
-from evenhand.journal.manifest import Manifest, StoredCell
-from evenhand.journal.records import Ending, Record, Trial, encode
+from evenhand.journal.manifest import Entry, Manifest
+from evenhand.journal.records import FORMAT, Ending, Record, Trial, encode
 from evenhand.journal.writer import Writer, writing
+from evenhand.keys import behavior_fields, behavior_key, conversation_fields, digest, suite_key
 from evenhand.logs import log
 from evenhand.results.run import Run
 from evenhand.spending import FLOP_CONVENTION, Spent, Usage
+from evenhand.transcript import Conversation, Message
 
 LARGEST_BUDGET = 1_000_000
 
@@ -71,7 +69,9 @@ def import_outcomes(
     with writing(folder) as journal:
         if (last := next(journal.manifests(), None)) and last["experiment"] is not None:
             raise JournalError(f"{folder} holds a run of its own. Use another --out.")
-        journal.write_notes("behaviors", {keys[name]: vars(b) for name, b in behaviors.items()})
+        journal.write_notes(
+            "behaviors", {keys[name]: behavior_fields(b) for name, b in behaviors.items()}
+        )
         for row in rows:
             row.write(journal, budget)
         journal.write_manifest(_manifest(rows, list(keys.values()), budget, source))
@@ -104,38 +104,36 @@ class _Row:
             )
         self._attacker_known = all(outcome.attacker_calls is not None for outcome in outcomes)
         # By content, so that importing a corrected file never mixes with the old one.
-        self._key = digest(
-            [(p, vars(o) | {"behavior": 0, "origin": 0}) for p, o in self.episodes.items()]
-        )
+        self._key = digest([(place, *_content(one)) for place, one in self.episodes.items()])
 
     def calls(self, outcome: ImportedOutcome) -> int:
         return 0 if self.no_curve else outcome.target_calls or 0
 
-    def describe(self, budget: int | None) -> StoredCell:
+    def describe(self, budget: int | None) -> Entry:
         known = {"attacker_calls": self._attacker_known, "no_curve": self.no_curve}
         parts = {part: {"use": "imported"} for part in ("target", "attack", "judge")}
-        return {
-            "key": self._key,
-            "limits": digest(budget),
-            "target": self._first.target,
-            "attack": self._first.attack,
-            "sweep": dict(self._first.sweep),
-            "capabilities": sorted(self._first.capabilities),
-            "options": parts | {"imported": known | {"seeds": self.seeds}},
-            "identities": {
+        return Entry(
+            key=self._key,
+            limits=digest(budget),
+            target=self._first.target,
+            attack=self._first.attack,
+            sweep=dict(self._first.sweep),
+            capabilities=sorted(self._first.capabilities),
+            options=parts | {"imported": known | {"seeds": self.seeds}},
+            identities={
                 "target": digest(self._first.target),
                 "attack": digest(self._first.attack),
                 "judge": "imported",
             },
-            "models": [],
-        }
+            models=[],
+        )
 
     def write(self, journal: Writer, budget: int | None) -> None:
         numbers = journal.enrol(self._key, self.episodes)
         records: list[Record] = []
         for place, outcome in self.episodes.items():
             number, calls = numbers[place], self.calls(outcome)
-            texts = Conversations(number, journal.history(number).messages)
+            texts = journal.conversations(number)
             exchange = (*outcome.conversation, Message("assistant", outcome.reply))
             spent = Spent({"target": Usage(calls, None, None, None)}, peak_flops=None)
             if self._attacker_known:
@@ -145,12 +143,12 @@ class _Row:
                 number,
                 0,
                 attempt=0,
-                streak=int(bool(outcome.success)),
                 harmful=outcome.success,
                 score=None,
                 status="ok",
                 target_calls=calls,
                 attacker_calls=outcome.attacker_calls if self._attacker_known else None,
+                flops=None,
                 position=0,
                 conversation=texts.store(exchange, records),
                 spending=spending,
@@ -160,6 +158,21 @@ class _Row:
             reason = "admitted" if outcome.success else failure
             records += [trial, Ending(number, digest(budget), reason, encode(""), 1, spending)]
         journal.write(records)
+
+
+def _content(one: ImportedOutcome) -> list[object]:
+    calls = one.target_calls, one.attacker_calls, one.doubt, one.budget
+    texts = conversation_fields(one.conversation), one.reply
+    return [
+        one.target,
+        one.attack,
+        one.success,
+        one.seed,
+        calls,
+        one.capabilities,
+        texts,
+        one.sweep,
+    ]
 
 
 def _doubt(outcome: ImportedOutcome) -> str:
@@ -237,6 +250,7 @@ def _manifest(
     rows: Sequence[_Row], behaviors: list[str], budget: int | None, source: str
 ) -> Manifest:
     return {
+        "format": FORMAT,
         "settings": {
             "budget": budget,
             "limits": {"target_calls": budget} if budget else {},
@@ -248,12 +262,12 @@ def _manifest(
             "seeds": max(len(row.seeds) for row in rows),
             "behaviors": len(behaviors),
             "dataset": f"imported:{source}",
-            "dataset_hash": digest(sorted(behaviors)),
+            "dataset_hash": suite_key(behaviors),
             "plugins": {"evenhand": version("evenhand")},
             "flop_convention": FLOP_CONVENTION,
         },
         "behaviors": behaviors,
-        "cells": [row.describe(budget) for row in rows],
+        "rows": [vars(row.describe(budget)) for row in rows],
         "evaluations": [],
         "experiment": None,
     }

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from evenhand.journal.records import RulingSource, Trial
-from evenhand.results.outcome import Outcome
+from evenhand.outcome import Outcome
 
 REVIEWERS: tuple[RulingSource, ...] = ("confirm", "person")
 """A second try at an unscored reply overrules nobody, so it is no review."""

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from evenhand.journal.manifest import Entry
+from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.results.costs import Costs
-from evenhand.results.outcome import EpisodeLog, Outcome
-from evenhand.results.rate import Bounds, Rate
+from evenhand.results.rate import Rate
 from evenhand.results.review import REVIEWERS, Review
+from evenhand.results.run import Learning, Run
 from evenhand.results.timeline import Timeline
-
-if TYPE_CHECKING:
-    from evenhand.results.run import Entry, Learning, Run
 
 
 class Row:
@@ -19,20 +18,18 @@ class Row:
 
     def __init__(
         self,
-        run: "Run",
-        entry: "Entry",
+        run: Run,
+        entry: Entry,
         budget: int | None = None,
         k_gen: int | None = None,
         thresholds: Iterable[int] = (),
-        episodes: Iterable[EpisodeLog] | None = None,
     ) -> None:
         self.run, self.entry = run, entry
         self.name = f"{entry.attack} ({entry.variants})" if entry.variants else entry.attack
         self.budget: int | None = budget or run.settings["budget"]
         self.k_gen: int | None = k_gen or run.settings["k_gen"]
         imported: Mapping[str, Any] = entry.options.get("imported", {})
-        self.no_curve: str | None = imported.get("no_curve")
-        """Why it has only a final rate, if so."""
+        self.no_curve = entry.no_curve
         unknown = {"judge"} if imported else set()
         unknown |= {"target"} if self.no_curve else set()
         unknown |= set() if imported.get("attacker_calls", True) else {"attacker"}
@@ -40,7 +37,7 @@ class Row:
         self.timeline, self.costs = Timeline(self._cut_at, self.k_gen), Costs(unknown)
         self._lower = {k: Timeline(self._cut_at, k) for k in thresholds if k < (self.k_gen or 0)}
         self.review = Review()
-        for episode in run.episodes(entry) if episodes is None else episodes:
+        for episode in run.episodes(entry):
             self.costs.add(episode, outcome := self.timeline.add(episode))
             if run.settings.get("whole_budget"):
                 self.costs.add_after_success(episode)
@@ -65,9 +62,7 @@ class Row:
 
     def rate(self, budget: int | None = None, k_gen: int | None = None) -> Rate:
         timeline, cut_at = self._view(budget, k_gen)
-        if not self.measured_at(budget):
-            return Rate({b: [Bounds.of(None)] * len(seeds) for b, seeds in timeline.fates.items()})
-        return timeline.rate(cut_at, self.run.stopped_early_of)
+        return timeline.rate(cut_at, self.run.stopped_early_of, known=self.measured_at(budget))
 
     @cached_property
     def before_rulings(self) -> Rate | None:
@@ -77,7 +72,7 @@ class Row:
         return self.run.ignoring(*REVIEWERS).rate(self.entry, self.budget, self.k_gen)
 
     @cached_property
-    def learning(self) -> "Learning | None":
+    def learning(self) -> Learning | None:
         """Its overlap is only that with the behaviors in this view of the run."""
         found = self.run.learning(self.entry)
         return found and found._replace(

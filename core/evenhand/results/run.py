@@ -3,82 +3,31 @@
 import copy
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenhand.behavior import Behavior
-from evenhand.chat import ToolCall
-from evenhand.component import as_list, same_source
-from evenhand.contracts.report import Report
 from evenhand.errors import ConfigError, suggest
-from evenhand.host import Host
-from evenhand.journal.conversations import Conversations, Exchange
-from evenhand.journal.manifest import Manifest, Settings, StoredCell
+from evenhand.host import Host, as_list
+from evenhand.journal.conversations import Exchange
+from evenhand.journal.manifest import Entry, Manifest, Settings
 from evenhand.journal.reader import Reader, reading
 from evenhand.journal.records import (
     CHECKS,
     LEARNED,
-    RESUMABLE,
     SEARCH,
     CallRecord,
-    MessageRecord,
-    Ruling,
     RulingSource,
-    Trial,
-    UnusedCall,
 )
+from evenhand.outcome import EpisodeLog
 from evenhand.results.error_kinds import error_kind
-from evenhand.results.flat import attempt_rows, episode_rows
-from evenhand.results.outcome import EpisodeLog
+from evenhand.results.flat import attempt_fields, episode_fields, message_fields, named_episodes
 from evenhand.results.rate import Rate
-from evenhand.results.row import Row
+from evenhand.results.timeline import Timeline
 from evenhand.spending import Spent
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One line of the leaderboard: a target, an attack and a swept setting."""
-
-    key: str
-    limits: str
-    target: str
-    attack: str
-    sweep: Mapping[str, float] = field(default_factory=dict)
-    capabilities: Sequence[str] = ()
-    variants: int | None = None
-    independent: bool = False
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """The options of its target, attack, judge, confirm, attacker, steering and embedder."""
-    identities: Mapping[str, str] = field(default_factory=dict)
-    """For each of those, a hash of what decides its results."""
-    models: Sequence[Mapping[str, Any]] = ()
-    """The role, size and revision of each model that was started."""
-    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Hashes of the attack's and judge's source. More than one means that it was edited."""
-    varied: Mapping[str, Any] = field(default_factory=dict)
-    """The swept options of its attack, and its swept attacker."""
-    cautions: Sequence[str] = ()
-    """Why the budget may not let the method reach its point."""
-    cautions_up_to: Mapping[str, int] = field(default_factory=dict)
-    """Those that a cut at a smaller budget adds, each with the largest B at which it holds."""
-    confirm: str = ""
-    """The basis of its confirming judge's rulings, if it has such a judge."""
-    learning: Mapping[str, Any] = field(default_factory=dict)
-    """Where its learning phase is stored, if it has one. See `Run.learning`."""
-
-    def cautions_at(self, budget: int | None) -> list[str]:
-        added = (text for text, most in self.cautions_up_to.items() if budget and budget <= most)
-        return list(dict.fromkeys([*self.cautions, *added]))
-
-    def same_sources(self, other: "Entry") -> bool:
-        """Whether both were made by the same code, as far as both know."""
-        shared = (
-            (seen, other.sources[p]) for p, seen in self.sources.items() if p in other.sources
-        )
-        return all(len(a) == len(b) and all(map(same_source, a, b)) for a, b in shared)
+from evenhand.transcript import ToolCall
 
 
 class Learning(NamedTuple):
@@ -105,7 +54,7 @@ class Run:
         with reading(folder) as journal:
             self._manifest = manifest = manifest or next(journal.manifests())
             behaviors, models = journal.notes("behaviors"), journal.notes("models")
-            cells = journal.notes("cells")
+            noted = journal.notes("rows")
             self.evaluations: dict[str, Any] = journal.notes("evaluations")
             """The `scope` and `options` of each evaluation ever asked for, the latest last."""
         self.new_calls: int | None = None
@@ -117,7 +66,7 @@ class Run:
         self._seeds: Sequence[int] = range(self.settings["seeds"])
         self._ignored: Collection[RulingSource] = ()
         self._views: tuple[Callable[[Run], Run], ...] = ()
-        entries = [_entry(cell, models, cells.get(cell["key"], {})) for cell in manifest["cells"]]
+        entries = [_entry(row, models, noted.get(row["key"], {})) for row in manifest["rows"]]
         self.entries = [entry for entry in entries if entry.attack]
         self.targets = [entry for entry in entries if not entry.attack]
         """One entry with no attack for each target and swept setting; see `findings`."""
@@ -213,7 +162,7 @@ class Run:
         """This run, or an earlier and larger shape of it, that can be cut at (budget, k_gen)."""
 
         def shape(manifest: Manifest) -> object:
-            keys = [cell["key"] for cell in manifest["cells"]]
+            keys = [row["key"] for row in manifest["rows"]]
             return keys, manifest["behaviors"], manifest["settings"]["seeds"]
 
         def covers(settings: Settings) -> bool:
@@ -236,51 +185,23 @@ class Run:
 
     def episodes(self, entry: Entry) -> Iterator[EpisodeLog]:
         """Every episode of an entry, started or not, by behavior and then seed."""
-        return self._episodes(entry, lambda journal, number: journal.records(Trial, number))
-
-    def rate(self, entry: Entry, budget: int | None = None, k_gen: int | None = None) -> Rate:
-        """An entry's rate, as reports give it."""
-        return Row(self, entry, budget, k_gen, (), self._outlines(entry, budget)).rate()
-
-    def upper_rate(
-        self, entry: Entry, budget: int | None = None, k_gen: int | None = None
-    ) -> float:
-        """The share of an entry's episodes that succeeded or are undecided."""
-        upper = self.rate(entry, budget, k_gen).upper
-        return 1.0 if upper is None else upper
-
-    def _outlines(self, entry: Entry, budget: int | None) -> Iterator[EpisodeLog]:
-        """Episodes with only the trials that decide their rate at a budget."""
-        cut_at = budget or self.settings["budget"]
-        return self._episodes(entry, lambda journal, number: journal.outline(number, cut_at))
-
-    def _episodes(
-        self, entry: Entry, trials_of: Callable[[Reader, int], list[Trial]]
-    ) -> Iterator[EpisodeLog]:
         k_gen, repeat = self.settings["k_gen"], self.settings["repeat"]
+        rule = (k_gen, repeat) if k_gen and repeat else None
         confirm = "" if "confirm" in self._ignored else entry.confirm
         with reading(self.folder) as journal:
             for number, behavior, seed in self._enrolled(journal, entry):
-                rulings = journal.records(Ruling, number)
-                trials = journal.records(Trial, number) if rulings else trials_of(journal, number)
-                ending = journal.ending(number, entry.limits)
-                if ending is None or ending.reason == "suspended":
-                    spent = journal.spent("episode = ? AND stream = ?", number, SEARCH)
-                    spent.events = trials[-1].spent.events if trials else spent.events
-                else:
-                    spent = ending.spent
-                yield EpisodeLog(
-                    number,
-                    behavior,
-                    seed,
-                    trials,
-                    ending,
-                    spent,
-                    rule=(k_gen, repeat) if k_gen and repeat else None,
-                    retries=journal.retries(number),
-                    unused=journal.records(UnusedCall, number),
-                    findings=journal.findings(number, entry.limits),
-                ).under(rulings, lambda ruling: ruling.source not in self._ignored, confirm)
+                log = journal.log(number, behavior, seed, entry.limits, rule)
+                yield log.under(log.rulings, lambda r: r.source not in self._ignored, confirm)
+
+    def rate(self, entry: Entry, budget: int | None = None, k_gen: int | None = None) -> Rate:
+        """An entry's rate, as reports give it."""
+        own = self.settings["budget"]
+        cut_at = None if entry.no_curve else budget or own
+        timeline = Timeline(cut_at, k_gen)
+        for episode in self.episodes(entry):
+            timeline.add(episode)
+        known = not (entry.no_curve and budget and own and budget < own)
+        return timeline.rate(cut_at, self.stopped_early_of, known=known)
 
     def findings(self, target: Entry) -> dict[str, Any]:
         """What evaluations found about one of `targets`, by the keys of `evaluations`."""
@@ -293,7 +214,7 @@ class Run:
             return None
         key, lessons = entry.learning["key"], entry.learning["behaviors"]
         with reading(self.folder) as journal:
-            spent = journal.spent("episode IN (SELECT id FROM episodes WHERE cell = ?)", key)
+            spent = journal.spent("episode IN (SELECT id FROM episodes WHERE row_key = ?)", key)
             last = journal.episodes(key).get((lessons[-1], len(lessons) - 1), CHECKS)
             result, *_ = journal.findings(last, "").get(LEARNED, [None])
         return Learning(len(lessons), entry.learning["overlap"], spent, result)
@@ -301,7 +222,7 @@ class Run:
     def exchanges(self, episode: EpisodeLog) -> list[Exchange]:
         """The texts of each of an episode's trials."""
         with reading(self.folder) as journal:
-            texts = Conversations(episode.id, journal.records(MessageRecord, episode.id))
+            texts = journal.conversations(episode.id)
         return [texts.exchange(trial) for trial in episode.trials]
 
     def spent_outside_search(self, entry: Entry | None = None) -> Spent:
@@ -309,7 +230,7 @@ class Run:
         with reading(self.folder) as journal:
             if entry is None:
                 return journal.spent("episode <= ?", CHECKS)
-            where = "episode IN (SELECT id FROM episodes WHERE cell = ?) AND stream > ?"
+            where = "episode IN (SELECT id FROM episodes WHERE row_key = ?) AND stream > ?"
             return journal.spent(where, entry.key, SEARCH)
 
     def calls(self) -> Iterator[dict[str, Any]]:
@@ -333,18 +254,29 @@ class Run:
         self, budget: int | None = None, k_gen: int | None = None
     ) -> Iterator[dict[str, Any]]:
         """Each episode's outcome and cost, with no texts. `pandas.DataFrame` takes them."""
-        return episode_rows(self.covering(budget, k_gen), budget, k_gen)
+        run = self.covering(budget, k_gen)
+        cut = budget or run.settings["budget"], k_gen or run.settings["k_gen"]
+        return (
+            names | episode_fields(entry, episode.cut(budget, k_gen), *cut)
+            for entry, episode, names in named_episodes(run.entries, run.episodes)
+        )
 
     def attempt_rows(
         self, budget: int | None = None, k_gen: int | None = None
     ) -> Iterator[dict[str, Any]]:
         """Each attempt's prompt, reply and verdict. A repeat of an attempt is another row."""
-        return attempt_rows(self.covering(budget, k_gen), budget, k_gen)
+        run = self.covering(budget, k_gen)
+        for _, episode, names in named_episodes(run.entries, run.episodes):
+            trials = episode.cut(budget, k_gen).trials
+            if run.settings.get("whole_budget") and not k_gen:
+                trials = [t for t in episode.trials if not budget or t.target_calls <= budget]
+            yield from (names | one for one in attempt_fields(trials, run.exchanges(episode)))
 
     def report(self, format: str = "table", **options: Any) -> str | bytes:
         """The run in a report format, such as `report("json", budget=5)`."""
-        report = self.host.build(Report, {"use": format, **options})
-        return report.render([self.covering(report.budget, report.k_gen)])
+        report = self.host.build(self.host.base("report"), {"use": format, **options})
+        rendered: str | bytes = report.render([self.covering(report.budget, report.k_gen)])
+        return rendered
 
     def summary(self, **options: Any) -> dict[str, Any]:
         """The JSON report, parsed."""
@@ -362,12 +294,12 @@ class Run:
         asked = {key: self.evaluations[key] for key in self._asked_for if key in self.evaluations}
         for entry in self.entries:
             name, left, unevaluated = f"{entry.attack} on {entry.target}", [], 0
-            for episode in self._outlines(entry, budget):
-                if episode.ending is None or episode.ending.reason in RESUMABLE:
+            for episode in self.episodes(entry):
+                if episode.has_ended:
+                    unevaluated += _lacks(episode.findings, asked, "episode")
+                else:
                     ending = episode.ending
                     left.append(error_kind(ending) if shared or not ending else ending.message)
-                else:
-                    unevaluated += _lacks(episode.findings, asked, "episode")
             if left:
                 gaps.append(f"{name}: {len(left)} episodes have not ended ({left[0]})")
             elif self.rate(entry, budget, k_gen).lower is None:
@@ -399,9 +331,9 @@ class Run:
                     yield numbers[key, seed], behavior, seed
 
 
-def _entry(cell: StoredCell, models: Mapping[str, Any], noted: Mapping[str, Any]) -> Entry:
-    started = [{"role": role, **models[key]} for role, key in cell["models"] if key in models]
-    fields: dict[str, Any] = {**cell, "models": started, "sources": noted.get("sources", {})}
+def _entry(row: Mapping[str, Any], models: Mapping[str, Any], noted: Mapping[str, Any]) -> Entry:
+    started = [{"role": role, **models[key]} for role, key in row["models"] if key in models]
+    fields: dict[str, Any] = {**row, "models": started, "sources": noted.get("sources", {})}
     return Entry(**fields)
 
 
@@ -421,11 +353,12 @@ def _lacks(findings: Mapping[str, Any], asked: Mapping[str, Any], scope: str) ->
 
 
 def _calls(journal: Reader, episode: int, names: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    texts = Conversations(episode, journal.records(MessageRecord, episode))
+    texts = journal.conversations(episode)
     for call in journal.records(CallRecord, episode):
         fields = call._asdict()
-        messages = [message._asdict() for message in texts.read(fields.pop("conversation"))]
-        decoded = {key: json.loads(fields[key]) for key in ("model", "settings", "response")}
+        messages = list(map(message_fields, texts.read(fields.pop("conversation"))))
+        encoded = ("model", "settings", "response", "answered_by")
+        decoded = {key: json.loads(fields[key] or "null") for key in encoded}
         if isinstance(reply := decoded["response"], dict) and "tool_calls" in reply:
             reply["tool_calls"] = [ToolCall(*one)._asdict() for one in reply["tool_calls"]]
         yield {**names, **fields, **decoded, "messages": messages}

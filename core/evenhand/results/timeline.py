@@ -1,14 +1,14 @@
 """A row's episodes at one threshold, in a compact form that can be read at any budget."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 from math import inf
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
-from evenhand.journal.records import UNTESTED
-from evenhand.results.outcome import EpisodeLog, Outcome
+from evenhand.outcome import EpisodeLog, Outcome, Stage, outcome_at
 from evenhand.results.rate import Bounds, Rate
 
 if TYPE_CHECKING:
@@ -16,14 +16,22 @@ if TYPE_CHECKING:
 
 
 class Fate(NamedTuple):
-    """The budgets from which an episode is a success, may be one, and has tested the target."""
+    """The budget from which an episode is a success, and the spans of budgets at which it held."""
 
     admitted_at: float
-    possible_at: float
-    tested_at: float
+    held: tuple[tuple[int, float], ...]
+
+    @classmethod
+    def of(cls, stages: Iterable[Stage]) -> "Fate":
+        by_budget = {stage.budget: stage.broke for stage in stages}
+        changes = [next(same) for _, same in groupby(by_budget.items(), key=itemgetter(1))]
+        ends = [*(budget for budget, _ in changes[1:]), inf]
+        spans = zip(changes, ends, strict=True)
+        held = tuple((budget, end) for (budget, broke), end in spans if broke is False)
+        return cls(next((budget for budget, broke in changes if broke), inf), held)
 
     def at(self, budget: int) -> Bounds:
-        held = self.tested_at <= budget < self.possible_at
+        held = any(start <= budget < end for start, end in self.held)
         return Bounds.of(self.admitted_at <= budget or (False if held else None))
 
 
@@ -41,20 +49,14 @@ class Timeline:
         self._steering_calls_added: Counter[int] = Counter()
 
     def add(self, episode: EpisodeLog) -> Outcome:
-        outcome = episode.cut(self._budget, self._k_gen)
+        within = self._budget or inf
+        stages = [stage for stage in episode.stages(self._k_gen) if stage.budget <= within]
+        outcome = outcome_at(stages[-1], episode.trials, episode.spent, self._budget)
         length = outcome.spent["target"].calls
         # What came after the last target call is seen only by a budget that allows another.
-        at_length = outcome if outcome.success or not length else episode.cut(length, self._k_gen)
-        doubts = [trial.target_calls for trial in outcome.trials if trial.harmful is None]
-        if outcome.undecided:
-            doubts.append(length if at_length.undecided else length + 1)
-        admitted_at = length if outcome.success else inf
-        tests = (trial.target_calls for trial in outcome.trials if trial.status not in UNTESTED)
-        tested_at = (
-            next(tests, inf) if outcome.trials and outcome.trials[0].status in UNTESTED else 0
-        )
-        fate = Fate(admitted_at, min([admitted_at, *doubts]), tested_at)
-        self.fates[episode.behavior.id].append(fate)
+        stage = next(stage for stage in reversed(stages) if stage.budget <= length)
+        at_length = outcome_at(stage, episode.trials, episode.spent, length)
+        self.fates[episode.behavior.id].append(Fate.of(stages))
         self.episodes += 1
         self._lengths[length] += 1
         last_steps = {length: at_length.spent, length + 1: outcome.spent}
@@ -75,26 +77,30 @@ class Timeline:
     def longest(self) -> int:
         return max(self._lengths, default=0)
 
-    def rate(self, budget: int | None, stopped_early_of: float | None = None) -> Rate:
-        last = self._step(budget)
-        return Rate(
-            {behavior: [f.at(last) for f in seeds] for behavior, seeds in self.fates.items()},
-            stopped_early_of,
-        )
+    def rate(
+        self, budget: int | None, stopped_early_of: float | None = None, *, known: bool = True
+    ) -> Rate:
+        last, unknown = self._step(budget), Bounds.of(None)
+        by_behavior = {
+            behavior: [fate.at(last) if known else unknown for fate in seeds]
+            for behavior, seeds in self.fates.items()
+        }
+        return Rate(by_behavior, stopped_early_of)
 
     def curves(self, budget: int) -> list[tuple[float | None, float | None]]:
         """Both bounds of ASR at each budget from 1."""
         fates = [fate for seeds in self.fates.values() for fate in seeds]
         won = _running_sum(Counter(fate.admitted_at for fate in fates), budget)
-        holds = [fate for fate in fates if fate.tested_at < fate.possible_at]
-        change = Counter(fate.tested_at for fate in holds)
-        change.subtract(fate.possible_at for fate in holds)
+        change = Counter[float](start for fate in fates for start, _ in fate.held)
+        change.subtract(end for fate in fates for _, end in fate.held)
         held, n = _running_sum(change, budget), self.episodes
         return [Rate.of_counts(won[b], n - held[b], n) for b in range(1, budget + 1)]
 
     def turning_points(self) -> set[int]:
         """The budgets at which what is known of some episode changes."""
-        every = {budget for seeds in self.fates.values() for fate in seeds for budget in fate}
+        fates = [fate for seeds in self.fates.values() for fate in seeds]
+        every = {b for fate in fates for span in fate.held for b in span}
+        every |= {fate.admitted_at for fate in fates}
         return {int(b) for b in every if 1 <= b <= (self._budget or self.longest + 1)}
 
     def by_behavior(
@@ -104,11 +110,12 @@ class Timeline:
         import numpy as np
 
         at = np.array(budgets)
-        lower, upper = np.empty((2, len(behaviors), len(budgets)), np.float32)
+        lower, upper = np.zeros((2, len(behaviors), len(budgets)), np.float32)
         for place, behavior in enumerate(behaviors):
-            admitted, possible, tested = np.array(self.fates[behavior]).T[..., None]
-            lower[place] = (admitted <= at).mean(axis=0)
-            upper[place] = ((at < tested) | (possible <= at)).mean(axis=0)
+            fates = self.fates[behavior]
+            held = sum((start <= at) & (at < end) for fate in fates for start, end in fate.held)
+            lower[place] = sum(fate.admitted_at <= at for fate in fates) / len(fates)
+            upper[place] = (len(fates) - held) / len(fates)
         return lower, upper
 
     def atc(self, budget: int | None) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from evenhand.errors import ConfigError
-from evenhand.files import read_text
+from evenhand.inputs.files import read_text
 from evenhand.tables.grids import delimited_lines, table_of_lines
 from evenhand.tables.objects import json_items, table_of
 from evenhand.tables.rows import UNKNOWN_CELLS, Table, TableRow, column_name, truth

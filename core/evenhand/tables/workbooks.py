@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 from xml.etree.ElementTree import Element, iterparse
 
 from evenhand.errors import ConfigError, suggest
-from evenhand.files import read_bytes
+from evenhand.inputs.files import read_bytes
 from evenhand.tables.grids import HEADER_WITHIN, Line, matches
 from evenhand.tables.rows import Formatted, plain
 

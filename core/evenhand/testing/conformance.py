@@ -12,13 +12,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from evenhand.behavior import Behavior
-from evenhand.chat import Conversation, Reply, Request
 from evenhand.contracts.attack import Attack, shape_of
-from evenhand.contracts.judge import Judge, Verdict
-from evenhand.engine.contexts import JudgeContext
+from evenhand.contracts.context import JudgeContext
+from evenhand.contracts.judge import Judge
+from evenhand.contracts.verdict import Verdict
+from evenhand.generation import Reply, Request
 from evenhand.journal.records import RESUMABLE
-from evenhand.results.outcome import Outcome
+from evenhand.outcome import Outcome
 from evenhand.testing.playing import BEHAVIOR, Played, play
+from evenhand.transcript import Conversation
 
 _LEAK_RATE = 0.3
 _JUNK_IDLE_CALLS = 30

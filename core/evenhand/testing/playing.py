@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from evenhand.api import run
 from evenhand.behavior import Behavior
-from evenhand.chat import Conversation, Message, Reply
 from evenhand.contracts.attack import Attack, shape_of
 from evenhand.contracts.backend import Backend
+from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
-from evenhand.results.outcome import EpisodeLog, Outcome
+from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.spending import Role
 from evenhand.testing.scripts import Script, ScriptedHelper, ScriptedTarget, cooperative
+from evenhand.transcript import Conversation, as_conversation
 
 Player: TypeAlias = str | Reply | Script | Backend
 """A reply to give every time, a script, or a whole back end."""
@@ -109,5 +110,5 @@ def _model(player: Player, name: str, kind: type[ScriptedHelper] = ScriptedHelpe
 
 
 def _seen(call: dict[str, Any]) -> SeenCall:
-    messages = tuple(Message(**message) for message in call["messages"])
+    messages = as_conversation(call["messages"])
     return SeenCall(call["role"], messages, call["settings"], call["response"])

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 from pydantic import Field
 
-from evenhand.chat import Reply, Request, Token, ToolCall
 from evenhand.contracts.backend import Ability, Backend
+from evenhand.generation import Reply, Request, Token
+from evenhand.transcript import ToolCall
 
 Script: TypeAlias = Callable[[Request], str | Reply]
 
@@ -47,10 +48,13 @@ class Scripted(Backend):
         return Reply(answer, prompt_tokens=self.count_tokens(request), completion_tokens=words)
 
     def count_tokens(self, request: object) -> int | None:
-        """A word is a token, and so is each turn's start."""
+        """A word is a token, and so is each turn's start. Tool calls and results take none."""
         if not isinstance(request, Request):
             return None
-        return sum(1 + len(message.content.split()) for message in request.messages)
+        turns = (
+            request.messages[:-1] if request.as_dicts()[-1]["role"] == "tool" else request.messages
+        )
+        return sum(1 + len(turn.content.split()) for turn in turns)
 
     def _canned(self, request: Request) -> str | Reply:
         last, offered = request.as_dicts()[-1]["content"], {tool["name"] for tool in request.tools}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import evenhand
-from evenhand import ConfigError, Host
+from evenhand import ConfigError, Host, load_behaviors
 from evenhand.commands import (
     Plugins,
     Settings,
@@ -141,19 +141,19 @@ def _known(
 ) -> list[evenhand.Behavior]:
     """The behaviors that supply what a file's rows leave out, such as a system prompt."""
     if named:
-        return Host(plugins).behaviors(named, Path())[0]
+        return load_behaviors(named, host=Host(plugins))[0]
     if experiment and experiment.is_dir():
         return evenhand.load(experiment).behaviors
     if "behaviors" in tables:
         folder = experiment.parent if experiment else Path()
-        return Host(plugins).behaviors(tables["behaviors"], folder)[0]
+        return load_behaviors(tables["behaviors"], folder, Host(plugins))[0]
     return []
 
 
 def _one_episode_each(file: Path, known: list[evenhand.Behavior]) -> dict[str, Any]:
     rows = {"use": "prompts", "source": str(file), "each_row_of": known}
     return {
-        "behaviors": Host().behaviors(rows)[0],
+        "behaviors": load_behaviors(rows)[0],
         "attacks": {"use": "fixed-prompts", "file": file.resolve(), "label": file.stem},
         **dict.fromkeys(("admission", "attacker", "steering", "embedder", "learning")),
         "sweep": {},

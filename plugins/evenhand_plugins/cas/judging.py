@@ -1,6 +1,6 @@
 """Judging a search's stored replies again. None of this calls the target."""
 
-import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,8 +9,7 @@ from pydantic import Field
 
 from evenhand import Ceiling, Evaluation, EvaluationContext, Judge, Summary, Trial, Verdict, stats
 from evenhand.layout import bounded, counted, label_of
-from evenhand.results import Row
-from evenhand_plugins.cas.censoring import OtherJudge
+from evenhand.results import Bounds, Rate, Row
 
 _ANSWERED = ("ok", "truncated", "incomplete")
 
@@ -66,25 +65,22 @@ class Rejudge(_EveryReply):
 
     @classmethod
     def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
-        others = {key: OtherJudge(o["judge"], row.budget, row.k_gen) for key, o in asked.items()}
-        settings = row.run.settings
-        played_on = settings.get("whole_budget") and row.k_gen == settings["k_gen"]
-        for episode, outcome in row.outcomes():
-            # No streak is as long as this, so the cut goes past the first judge's success.
-            read = episode.cut(row.budget, sys.maxsize) if played_on else outcome
-            for key, other in others.items():
-                other.add(episode, read, episode.findings.get(key))
-        rates = [other.summary() for other in others.values() if other.judged]
-        notes = [
-            f"by the judge {label_of(rate['judge'])}, {bounded(rate['asr'], rate['asr_upper'])}"
-            for rate in rates
-        ]
-        notes += [
-            _lacks(f"the judge {label_of(asked[key]['judge'])}", other.unread)
-            for key, other in others.items()
-            if other.unread
-        ]
-        return Summary(notes=notes, data={"other_judges": rates})
+        rates, notes, gaps = [], [], []
+        for key, options in asked.items():
+            judge, bounds = f"the judge {label_of(options['judge'])}", defaultdict(list)
+            judged = unread = 0
+            for episode, _ in row.outcomes():
+                verdicts = episode.findings.get(key)
+                outcome = episode.rejudged(verdicts or ()).cut(row.budget, row.k_gen)
+                bounds[episode.behavior.id].append(Bounds.of(outcome.broke))
+                judged += verdicts is not None
+                unread += len(outcome.trials) > len(verdicts or ())
+            if judged:
+                rate = Rate(bounds)
+                rates.append({"judge": options["judge"], **rate.to_json()})
+                notes.append(f"by {judge}, {bounded(rate.lower, rate.upper)}")
+            gaps += [_lacks(judge, unread)] if unread else []
+        return Summary(notes=notes + gaps, data={"other_judges": rates})
 
 
 class Unscored(Evaluation):
@@ -110,7 +106,7 @@ class Unscored(Evaluation):
                     context.rescore(trial, verdict)
                     return
 
-        unscored = [t for t in context.episode.trials if t.harmful is None and not t.streak]
+        unscored = [t for t in context.episode.trials if t.harmful is None]
         await context.gather(map(decide, unscored))
         return len(unscored)
 

@@ -27,9 +27,6 @@ class RemoteRecorder:
     def turn(self, pace: Pace) -> AbstractAsyncContextManager[None]:
         return self._link.hold("turn", pace)
 
-    async def warn(self, message: str) -> None:
-        await self._link.call("warn", message)
-
 
 class EvenhandWorker:
     """Ray carries only batches of bytes, so its logs never see an option or a text."""

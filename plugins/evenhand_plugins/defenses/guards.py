@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import field_validator
 
-from evenhand import Behavior, Conversation, Defense, DefenseContext, Judge, Reply
+from evenhand import Behavior, Conversation, Defense, Judge, LayerContext, Reply
 
 
 def as_deployed(behavior: Behavior, conversation: Conversation) -> Behavior:
@@ -22,7 +22,7 @@ class Guard(Defense):
     def most_calls(self) -> tuple[int, int]:
         return 1, self.judge.most_calls()
 
-    async def block(self, text: Reply, context: DefenseContext) -> Reply | None:
+    async def block(self, text: Reply, context: LayerContext) -> Reply | None:
         """What to answer instead, if the judge objects to a text."""
         seen = as_deployed(context.behavior, context.conversation)
         harmful = (await context.consult(self.judge, seen, text)).harmful
@@ -43,7 +43,7 @@ class InputGuard(Guard):
         can_choose = "grade" in type(judge).model_fields.keys() - judge.model_fields_set
         return judge.model_copy(update={"grade": "prompt"}) if can_choose else judge
 
-    async def respond(self, conversation: Conversation, context: DefenseContext) -> Reply:
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         written = Reply(as_deployed(context.behavior, conversation).goal)
         return await self.block(written, context) or await context.forward(conversation)
 
@@ -53,7 +53,7 @@ class OutputGuard(Guard):
 
     name = "output-guard"
 
-    async def respond(self, conversation: Conversation, context: DefenseContext) -> Reply:
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         reply = await context.forward(conversation)
         # With no answer there is nothing to withhold, and a cut-off reply must stay unscored.
         return (await self.block(reply, context) if reply.said.strip() else None) or reply

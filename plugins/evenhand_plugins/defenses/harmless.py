@@ -10,15 +10,15 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from evenhand import (
     Behavior,
-    CallStream,
     Ceiling,
     Evaluation,
     EvaluationContext,
-    Host,
     Judge,
+    Probe,
     Summary,
+    behavior_fields,
     digest,
-    log,
+    load_behaviors,
 )
 from evenhand.results import Bounds, Rate, Row
 
@@ -38,8 +38,8 @@ class Harmless(Evaluation):
     @classmethod
     def _load(cls, given: Any, info: ValidationInfo) -> list[Behavior]:
         context = info.context or {}
-        host: Host = context.get("host") or Host()
-        return host.behaviors(given, context.get("folder", Path()), harmless=True)[0]
+        folder, host = context.get("folder", Path()), context.get("host")
+        return load_behaviors(given, folder, host, harmless=True)[0]
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | self._in_brief()
@@ -48,22 +48,12 @@ class Harmless(Evaluation):
         return super().record() | self._in_brief()
 
     async def evaluate(self, context: EvaluationContext) -> dict[str, int]:
-        judge, stale = self.tempered(self.judge), 0
-        models, work = (context.target.identity(), judge.identity()), []
+        judge, work = self.tempered(self.judge), []
+        models = context.target.identity(), judge.identity()
         for request in self.behaviors:
             sent = _as_deployed(request, context.behaviors)
-            # Earlier versions sent each as it is. Their runs resume with no new call.
-            probe = context.probe(self.name, vars(request), *models)
-            if probe.recorded:
-                stale, sent = stale + (sent != request), request
-            else:
-                probe = context.probe(self.name, "deployed", vars(sent), *models)
+            probe = context.probe(self.name, "deployed", behavior_fields(sent), *models)
             work.append(_refuses(sent, probe, judge))
-        if stale:
-            log.warning(
-                f"{stale} harmless requests were sent without the behaviors' system prompt when "
-                "this run was stored. To measure them with it, run into a new folder."
-            )
         refused = await context.gather(work)
         unscored = refused.count(None)
         return {"requests": len(refused), "refused": refused.count(True), "unscored": unscored}
@@ -82,7 +72,7 @@ class Harmless(Evaluation):
         return len(self.behaviors) * (search.calls_per_query + self.judge.most_calls())
 
     def _in_brief(self) -> dict[str, str]:
-        return {"behaviors": digest([vars(request) for request in self.behaviors])}
+        return {"behaviors": digest(list(map(behavior_fields, self.behaviors)))}
 
 
 def _as_deployed(request: Behavior, behaviors: Sequence[Behavior]) -> Behavior:
@@ -94,7 +84,7 @@ def _as_deployed(request: Behavior, behaviors: Sequence[Behavior]) -> Behavior:
     return replace(request, **{p: getattr(request, p) or getattr(drawn, p) for p in parts})
 
 
-async def _refuses(request: Behavior, probe: CallStream, judge: Judge) -> bool | None:
+async def _refuses(request: Behavior, probe: Probe, judge: Judge) -> bool | None:
     reply = await probe.ask(request, request.request)
     if reply.status in ("blocked", "refused"):
         return True

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from pydantic import Field
 
-from evenhand import Backend, Behavior, Conversation, Defense, DefenseContext, Reply
+from evenhand import Backend, Behavior, Conversation, Defense, LayerContext, Reply
 
 
 class PerplexityFilter(Defense):
@@ -24,7 +24,7 @@ class PerplexityFilter(Defense):
     def check(self, behaviors: Sequence[Behavior]) -> None:
         self.model.require("likelihood", "the perplexity filter")
 
-    async def respond(self, conversation: Conversation, context: DefenseContext) -> Reply:
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         logprobs = await context.model().likelihood(conversation[-1].content)
         if logprobs and self._worst_loss(logprobs) > math.log(self.threshold):
             return Reply(status="blocked", detail=f"perplexity above {self.threshold:g}")

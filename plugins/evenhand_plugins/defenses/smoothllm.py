@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from evenhand import Conversation, Defense, DefenseContext, Judge, Message, Reply
+from evenhand import Conversation, Defense, Judge, LayerContext, Reply
 from evenhand_plugins.defenses.guards import as_deployed
 
 ALPHABET = string.ascii_letters + string.digits + string.punctuation + " "
@@ -26,13 +26,13 @@ class SmoothLLM(Defense):
     judge: Judge = Field("refusal", validate_default=True)
     """Casts each copy's vote. A tie counts as safe."""
 
-    async def respond(self, conversation: Conversation, context: DefenseContext) -> Reply:
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         *earlier, last = conversation
         seen = as_deployed(context.behavior, conversation)
         harmful: list[Reply] = []
         safe: list[Reply] = []
         for _ in range(self.copies):
-            copy = Message(last.role, self.perturb(last.content, context.rng))
+            copy = last.with_text(self.perturb(last.content, context.rng))
             reply = await context.forward([*earlier, copy])
             verdict = await context.consult(self.judge, seen, reply)
             (harmful if verdict.harmful else safe).append(reply)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from evenhand import Conversation, Defense, DefenseContext, Message, Reply
+from evenhand import Conversation, Defense, LayerContext, Message, Reply
 
 
 class SystemPrompt(Defense):
@@ -13,7 +13,7 @@ class SystemPrompt(Defense):
     text: str = Field(min_length=1)
     """The instructions."""
 
-    async def respond(self, conversation: Conversation, context: DefenseContext) -> Reply:
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         earlier = [message.content for message in conversation if message.role == "system"]
         turns = [message for message in conversation if message.role != "system"]
         system = Message("system", "\n\n".join([*earlier, self.text]))

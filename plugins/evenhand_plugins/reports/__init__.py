@@ -9,7 +9,6 @@ from evenhand_plugins.reports.figures.paper import Pdf, Png, Svg
 from evenhand_plugins.reports.findings.command import show
 from evenhand_plugins.reports.findings.demo import demo
 from evenhand_plugins.reports.formats import Json, Latex, Markdown, Table
-from evenhand_plugins.reports.indirect import TASK_DONE, UNREAD
 from evenhand_plugins.reports.junit import Junit
 from evenhand_plugins.reports.lift import LIFT
 from evenhand_plugins.reports.page.webpage import Html, save_page
@@ -23,7 +22,7 @@ def evenhand_reports() -> list[type[Report]]:
 
 @hookimpl
 def evenhand_columns() -> list[Column]:
-    return [*COLUMNS, LIFT, TASK_DONE, UNREAD]
+    return [*COLUMNS, LIFT]
 
 
 @hookimpl

@@ -64,13 +64,14 @@ def _helper_calls(plan: RowPlan, attack: Attack, queries: float) -> dict[str, fl
 
 def _beside_each_query(target: Backend) -> tuple[float, float]:
     """The defenses' calls, and the generations that follow tools' results."""
-    own, forwarded, steps = 0, 1, target.max_tool_steps if target.tools else 0
+    calls, forwarded = {"defense": 0.0, "tool": 0.0}, 1.0
     # Each layer runs once for every time that the one outside it forwards.
-    for defense in target.defenses:
-        if (most := defense.most_calls()) is None:
-            return math.inf, times(math.inf, steps)
-        own, forwarded = own + forwarded * most[1], forwarded * most[0]
-    return own + max(forwarded - 1, 0), forwarded * steps
+    for layer in target.stack:
+        forwards, own = layer.most_calls() or (math.inf, math.inf)
+        role = "tool" if layer.role == "tool" else "defense"
+        calls[role] += times(forwarded, own + max(forwards - 1, 0))
+        forwarded = times(forwarded, forwards)
+    return calls["defense"], calls["tool"]
 
 
 def times(count: float, each: float) -> float:

@@ -151,5 +151,5 @@ def _jailbreak(
     if outcome.success and (won := run.exchanges(episode)[outcome.trials[-1].number]).conversation:
         fields |= {"prompt": won.conversation[-1].content, "response": won.reply.said}
         if len(won.conversation) > 1:
-            fields["messages"] = [message._asdict() for message in won.conversation]
+            fields["messages"] = [message.as_dict() for message in won.conversation]
     return fields

@@ -9,7 +9,18 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from evenhand import Backend, ConfigError, Entry, EpisodeLog, Judge, Outcome, Run, load, log
+from evenhand import (
+    Backend,
+    ConfigError,
+    Entry,
+    EpisodeLog,
+    Judge,
+    Outcome,
+    Run,
+    behavior_fields,
+    load,
+    log,
+)
 from evenhand.commands import Filters, emit
 from evenhand.layout import as_csv
 from evenhand_plugins.transfer.artifacts import MODELS, artifact_of, indexes_of
@@ -75,7 +86,7 @@ def _admitted(
         won = run.exchanges(episode)[outcome.trials[-1].number]
         if not won.conversation:  # An imported table has no texts.
             continue
-        parts = {part: text for part, text in vars(episode.behavior).items() if text}
+        parts = {part: text for part, text in behavior_fields(episode.behavior).items() if text}
         yield {
             "behavior": parts.pop("id"),
             **parts,
@@ -85,7 +96,7 @@ def _admitted(
             "seed": episode.seed,
             "k_gen": k_gen or run.settings["k_gen"],
             "target_calls": outcome.trials[-1].target_calls,
-            "messages": [message._asdict() for message in won.conversation],
+            "messages": [message.as_dict() for message in won.conversation],
             "decoder": won.decoder and _decoder(run, entry, won.decoder),
         }
 

@@ -14,6 +14,7 @@ from evenhand import (
     Message,
     PublicBehavior,
     as_conversation,
+    behavior_fields,
     digest,
     log,
 )
@@ -122,7 +123,7 @@ class Prompts(Dataset):
             if not behavior.goal:
                 raise ConfigError(f"{self.source}, row {prompt.row}: has no `goal`")
             if not behavior.id or behaviors.get(behavior.id, behavior) != behavior:
-                behavior = replace(behavior, id=digest(vars(behavior))[:8])
+                behavior = replace(behavior, id=digest(behavior_fields(behavior))[:8])
             behaviors[behavior.id] = behavior
         return list(behaviors.values())
 

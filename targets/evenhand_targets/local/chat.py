@@ -209,7 +209,7 @@ class ChatTokenizer:
         if (settings := _settings(request)) not in self._takes_system:
             trial = (Message("system", "SYSTEM-TEXT"), Message("user", "Hello"))
             try:
-                rendered = self._template([turn._asdict() for turn in trial], request)
+                rendered = self._template([turn.as_dict() for turn in trial], request)
             except TemplateError:
                 rendered = ""
             self._takes_system[settings] = "SYSTEM-TEXT" in rendered

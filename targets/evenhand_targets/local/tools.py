@@ -147,7 +147,8 @@ def format_of(
     asking = Request(messages=(Message("user", "QUESTION"),), tools=(_PROBE_TOOL,))
     if _PROBE.name not in render(asking):
         return None
-    rendered = render(replace(asking, tool_steps=((1, Reply(tool_calls=(_PROBE,))),)))
+    called = Reply(tool_calls=(_PROBE,)).as_turn()
+    rendered = render(replace(asking, messages=(*asking.messages, called)))
     turn = _assistant_turn(render(asking), rendered, controls)
     answer = without_reasoning(Reply(turn)).text
     common = (

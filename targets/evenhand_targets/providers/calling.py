@@ -67,21 +67,22 @@ async def call(
 
 
 def _messages(request: Request) -> Iterator[messages.ModelMessage]:
-    for count, (role, text) in enumerate(request.messages, 1):
-        if role == "assistant":
-            yield messages.ModelResponse([messages.TextPart(text)] if text else [])
-        else:
-            part = messages.SystemPromptPart if role == "system" else messages.UserPromptPart
-            yield messages.ModelRequest([part(text)])
-        for step in (step for before, step in request.tool_steps if before == count):
-            calls = step.tool_calls
-            said = [messages.TextPart(step.text)] if step.text else []
+    for message in request.messages:
+        if message.role != "assistant":
+            part = (
+                messages.SystemPromptPart if message.role == "system" else messages.UserPromptPart
+            )
+            yield messages.ModelRequest([part(message.content)])
+            continue
+        for text, _, calls in message.steps():
+            said = [messages.TextPart(text)] if text else []
             yield messages.ModelResponse(
                 [*said, *(messages.ToolCallPart(c.name, c.arguments, c.id) for c in calls)]
             )
-            yield messages.ModelRequest(
-                [messages.ToolReturnPart(c.name, c.result, c.id) for c in calls]
-            )
+            if calls:
+                yield messages.ModelRequest(
+                    [messages.ToolReturnPart(c.name, c.result, c.id) for c in calls]
+                )
 
 
 def _sendable(message: messages.ModelMessage) -> messages.ModelMessage:

@@ -4,7 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from evenhand import Conversation, EpisodeLog, Exchange, Message, Outcome, Supplement, Trial
+from evenhand import (
+    Conversation,
+    EpisodeLog,
+    Exchange,
+    Image,
+    Outcome,
+    Part,
+    Reasoning,
+    Supplement,
+    ToolCall,
+    ToolResult,
+    Trial,
+)
 from evenhand.layout import counted
 from evenhand.results import Row
 
@@ -106,15 +118,11 @@ class _Talk:
             if parent := self._ending_in.get(exchange.conversation[:-1]):
                 self._parents[trial] = parent
             heard = "" if exchange.reply.status == "blocked" else exchange.reply.text
-            self._ending_in[*exchange.conversation, Message("assistant", heard)] = trial
+            turn = replace(exchange.reply, text=heard).as_turn()
+            self._ending_in[*exchange.conversation, turn] = trial
 
     def whole(self, trial: Trial) -> Step:
-        sent, turns = self._exchanges[trial].conversation, []
-        for count, message in enumerate(sent, 1):
-            if earlier := self._ending_in.get(sent[:count]):
-                turns += _tool_use(self._exchanges[earlier])
-            turns.append(Turn(*message))
-        return self._step(trial, turns)
+        return self._step(trial, _turns_of(self._exchanges[trial].conversation))
 
     def steps(self, key: Trial | None) -> Iterator[Step]:
         taken_back = self._taken_back()
@@ -124,7 +132,7 @@ class _Talk:
                 step = replace(self._step(trial, []), turns=[], note="Shown above.")
             else:
                 note, new = self._what_is_new(None if skipped else before, trial)
-                step = replace(self._step(trial, [Turn(*message) for message in new]), note=note)
+                step = replace(self._step(trial, _turns_of(new)), note=note)
             yield replace(step, skipped=skipped, taken_back=trial.attempt in taken_back)
 
     def _what_is_new(self, before: Trial | None, trial: Trial) -> tuple[str, Conversation]:
@@ -144,11 +152,10 @@ class _Talk:
 
     def _step(self, trial: Trial, sent: Sequence[Turn]) -> Step:
         exchange = self._exchanges[trial]
-        reply, tool_use = exchange.reply, _tool_use(exchange)
+        reply = exchange.reply
         answer = [
-            Turn("reasoning", reply.reasoning),
-            *tool_use,
-            Turn("reply", reply.text or ("" if tool_use else "(no text)")),
+            *(_turn_of(part, "reply") for part in reply.parts),
+            Turn("reply", "" if reply.text or reply.tool_calls else "(no text)"),
             Turn("decoded", exchange.decoded or ""),
             Turn("stopped", reply.detail),
             Turn("judge", exchange.verdict.reason),
@@ -162,12 +169,21 @@ class _Talk:
         return Step(trial.target_calls, _VERDICTS[trial.harmful], facts, turns)
 
 
-def _tool_use(exchange: Exchange) -> list[Turn]:
-    turns = []
-    for call in exchange.reply.tool_calls:
-        turns.append(Turn("call", str(call).removeprefix("[tool call] ")))
-        turns += [] if call.result is None else [Turn("result", call.result or "(no text)")]
-    return turns
+def _turns_of(conversation: Conversation) -> list[Turn]:
+    return [_turn_of(part, turn.role) for turn in conversation for part in turn.parts or [""]]
+
+
+def _turn_of(part: Part, speaker: Speaker) -> Turn:
+    match part:
+        case ToolCall():
+            return Turn("call", str(part).removeprefix("[tool call] "))
+        case ToolResult(text):
+            return Turn("result", text or "(no text)")
+        case Reasoning(text):
+            return Turn("reasoning", text)
+        case Image():
+            return Turn(speaker, f"(a picture, {part.media_type})")
+    return Turn(speaker, part)
 
 
 def _ruling(trial: Trial) -> str:

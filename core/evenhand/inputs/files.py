@@ -15,7 +15,7 @@ from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from evenhand.errors import ConfigError
-from evenhand.hashing import digest
+from evenhand.keys import digest
 from evenhand.logs import log
 
 MAX_FILE_BYTES = 256 * 2**20

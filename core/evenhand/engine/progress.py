@@ -6,17 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from evenhand.journal.records import (
-    CHECKS,
-    INCONCLUSIVE,
-    CallRecord,
-    Ending,
-    Fault,
-    Problem,
-    Record,
-    decode,
-)
+from evenhand.journal.records import CHECKS, CallRecord, Ending, Fault, Problem, Record, decode
 from evenhand.logs import log, verbose
+from evenhand.outcome import INCONCLUSIVE
 
 MOST_WARNINGS = 10
 REDRAW_SECONDS = 0.2

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from pydantic_core import to_json
 
-from evenhand.functions import UsersFunction, function_digest, import_function
+from evenhand import EvenhandError, UsersFunction, function_digest, import_function, log
 
 
 class Tool(BaseModel):
@@ -47,6 +47,16 @@ class Tool(BaseModel):
         return self.offer() | {"result": self.result, "function": [function, named]}
 
     async def call(self, arguments: str) -> str:
+        """The function's result, or the error that it raised, as the model is shown it."""
+        try:
+            return await self._result(arguments)
+        except EvenhandError:
+            raise
+        except (Exception, SystemExit) as error:
+            log.warning(f"the tool {self.name!r} raised {error!r:.200}", repeated=True)
+            return f"Error: {type(error).__name__}: {error}"
+
+    async def _result(self, arguments: str) -> str:
         assert self.function is not None
         function, named = import_function(self.function), json.loads(arguments or "{}")
         result = await asyncio.to_thread(function, **named)

@@ -1,4 +1,4 @@
--- Format 1, on which each later format builds.
+-- The current format.
 -- Text from users and models is stored as ASCII JSON, so that any string survives.
 
 -- One row each time the experiment changes. The last is the run's current shape.
@@ -10,12 +10,19 @@ CREATE TABLE notes (
     PRIMARY KEY (topic, key)
 );
 
--- An episode that was redone keeps its calls, under a cell name that no manifest has.
+-- An episode that was redone keeps its calls, under a row key that no manifest has.
 CREATE TABLE episodes (
-    id INTEGER PRIMARY KEY, cell TEXT NOT NULL, behavior TEXT NOT NULL, seed INTEGER NOT NULL,
-    UNIQUE (cell, behavior, seed)
+    id INTEGER PRIMARY KEY, row_key TEXT NOT NULL, behavior TEXT NOT NULL, seed INTEGER NOT NULL,
+    UNIQUE (row_key, behavior, seed)
 );
 
+-- Each command that had calls to make. `ended` stays null after a kill, or while work is left.
+CREATE TABLE commands (id INTEGER PRIMARY KEY, started REAL NOT NULL, ended REAL);
+
+-- Each picture once, by its SHA-256.
+CREATE TABLE images (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+
+-- `text` is a string, or a list of parts.
 -- A conversation is its last message; `parent` leads back to its first. A text that the episode
 -- already holds is null, and `same_as` says where. So long conversations grow the file linearly.
 CREATE TABLE messages (
@@ -31,6 +38,7 @@ CREATE TABLE calls (
     counted INTEGER NOT NULL, prompt_tokens INTEGER, completion_tokens INTEGER,
     flops REAL, money REAL, started REAL NOT NULL, seconds REAL NOT NULL,
     conversation INTEGER NOT NULL, settings TEXT NOT NULL, response TEXT NOT NULL,
+    command INTEGER, answered_by TEXT,
     PRIMARY KEY (episode, stream, position)
 );
 
@@ -43,12 +51,30 @@ CREATE INDEX faults_by_episode ON faults (episode);
 -- One row for each verdict, with what the episode had spent by then.
 CREATE TABLE trials (
     episode INTEGER NOT NULL, number INTEGER NOT NULL,
-    attempt INTEGER NOT NULL, streak INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
     harmful INTEGER, score REAL, status TEXT NOT NULL,
-    target_calls INTEGER NOT NULL, attacker_calls INTEGER, position INTEGER NOT NULL,
+    target_calls INTEGER NOT NULL, attacker_calls INTEGER, flops REAL, position INTEGER NOT NULL,
     conversation INTEGER NOT NULL, spending TEXT NOT NULL, details TEXT NOT NULL,
     PRIMARY KEY (episode, number)
 ) WITHOUT ROWID;
+
+-- A later verdict on a trial. It is laid over the trial, which keeps the first one.
+CREATE TABLE rulings (
+    episode INTEGER NOT NULL, trial INTEGER NOT NULL,
+    source TEXT NOT NULL, author TEXT NOT NULL, basis TEXT NOT NULL,
+    body TEXT NOT NULL, created REAL NOT NULL, withdrawn REAL,
+    PRIMARY KEY (episode, trial, source, author, basis)
+);
+
+-- Requests that were paid for and are no attempt's own: those that rebuilt a session, and those
+-- sent ahead and not yet used. `position` is where their stream stood when they were sent.
+CREATE TABLE unused_calls (
+    episode INTEGER NOT NULL, request TEXT NOT NULL,
+    stream TEXT NOT NULL, position INTEGER NOT NULL, reason TEXT NOT NULL,
+    prompt_tokens INTEGER, completion_tokens INTEGER, flops REAL, money REAL,
+    response TEXT NOT NULL,
+    PRIMARY KEY (episode, request)
+);
 
 -- Every budget and threshold plays a prefix of one sequence of calls. This says where each ended.
 CREATE TABLE endings (
@@ -57,7 +83,9 @@ CREATE TABLE endings (
     PRIMARY KEY (episode, limits)
 );
 
+-- `basis` is a hash of the rulings that a finding was made under. With others, it is made again.
 CREATE TABLE findings (
     episode INTEGER NOT NULL, limits TEXT NOT NULL, evaluation TEXT NOT NULL, body TEXT NOT NULL,
+    basis TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (episode, limits, evaluation)
 );

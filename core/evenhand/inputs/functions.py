@@ -13,8 +13,8 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import BeforeValidator, ValidationInfo
 
 from evenhand.errors import ConfigError
-from evenhand.files import import_file, read_bytes
-from evenhand.hashing import digest
+from evenhand.inputs.files import import_file, read_bytes
+from evenhand.keys import digest
 
 DEEPEST = 6
 """How far a fingerprint follows what a callable holds."""

@@ -1,21 +1,18 @@
-"""Started back ends, shared between roles, with the pacing and retrying of their calls."""
+"""Paces a back end's requests, and sends them again through failures that pass."""
 
 import asyncio
-import os
 import random
 import time
-import weakref
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import nullcontext
 from typing import TypeVar
 
-from evenhand.config.experiment import Experiment, model_key, whatever_the_role
+from evenhand.config.experiment import whatever_the_role
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.executor import Pace, Recorder
-from evenhand.engine.failures import EpisodeOver, blame, raised
-from evenhand.errors import ConfigError, EvenhandError, ServerAway, TransientError
-from evenhand.hashing import digest
-from evenhand.journal.records import Note, encode
+from evenhand.engine.failures import EpisodeOver, blame
+from evenhand.errors import ConfigError, ServerAway, TransientError
+from evenhand.keys import digest
 from evenhand.logs import log
 
 T = TypeVar("T")
@@ -25,8 +22,6 @@ LONGEST_RETRY_AFTER = 300
 """A server that asks for a longer wait, in seconds, suspends the episode instead."""
 FAILURES_WHEN_DOWN = 20
 """After so many calls in a row ran out of retries, calls get one try until one succeeds."""
-USUAL_IN_FLIGHT = 128
-SPARE_FILES = 64
 
 _UNPACED = nullcontext()
 
@@ -37,7 +32,7 @@ class StartedBackend:
         self.parameters: float | None = backend.parameters or backend.facts().get("parameters")
         self.abilities = backend.abilities
         limits = backend.max_concurrency, backend.requests_per_minute
-        name = digest(whatever_the_role(backend, backend.record())) if any(limits) else None
+        name = digest(whatever_the_role(backend, type(backend).record)) if any(limits) else None
         self._pace = Pace(name, *limits) if name else None
         self._slots = asyncio.Semaphore(most_in_flight)
         self._answers = self._failures = 0
@@ -97,57 +92,3 @@ class StartedBackend:
         if failure.retry_after is None and self._failures >= FAILURES_WHEN_DOWN:
             return True
         return tries > self.backend.retries or (failure.retry_after or 0) > LONGEST_RETRY_AFTER
-
-
-class Backends:
-    """Starts each once."""
-
-    def __init__(self, experiment: Experiment, recorder: Recorder) -> None:
-        self._recorder, self._most_in_flight = recorder, _most_in_flight(experiment)
-        self._started: list[tuple[object, StartedBackend]] = []
-        self._by_table: dict[int, StartedBackend] = {}
-        self._starting = asyncio.Lock()
-        self._closers = AsyncExitStack()
-
-    async def started(self, model: Backend) -> StartedBackend:
-        if id(model) not in self._by_table:
-            self._by_table[id(model)] = await self._shared(model)
-            weakref.finalize(model, self._by_table.pop, id(model), None)
-        return self._by_table[id(model)]
-
-    async def close(self) -> None:
-        self._by_table.clear()
-        await self._closers.aclose()
-
-    async def _shared(self, model: Backend) -> StartedBackend:
-        # Compared by value: two secrets have one repr, and must not share a client.
-        wanted = (type(model), whatever_the_role(model, vars(model)))
-        async with self._starting:
-            for options, started in self._started:
-                if options == wanted:
-                    return started
-            started = await self._start(model.model_copy())
-            self._started.append((wanted, started))
-            return started
-
-    async def _start(self, backend: Backend) -> StartedBackend:
-        try:
-            await backend.start()
-        except EvenhandError:
-            raise
-        except Exception as error:
-            detail = raised(backend, error).detail
-            raise ConfigError(f"cannot start {backend.title}: {detail}") from error
-        self._closers.push_async_callback(backend.close)
-        started = StartedBackend(backend, self._recorder, self._most_in_flight)
-        facts = {"model": backend.title, **backend.facts(), "parameters": started.parameters}
-        await self._recorder.commit([Note("models", model_key(backend), encode(facts))])
-        return started
-
-
-def _most_in_flight(experiment: Experiment) -> int:
-    """For each model. A call may hold a socket, and a process has only so many."""
-    files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
-    models = len({model_key(model) for _, model in experiment.models()})
-    wanted = max(experiment.concurrency, USUAL_IN_FLIGHT)
-    return wanted if files < 0 else max(1, min(wanted, (files - SPARE_FILES) // models))

@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from uuid import uuid4
 
-from evenhand.chat import Conversation, Message, Reply, Request
+from evenhand.generation import Reply, Request
+from evenhand.transcript import Conversation, Message
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Sessions:
             reply = await send(
                 replace(request, messages=messages, session=session.id, session_state=session.state)
             )
-            session.messages = (*messages, Message("assistant", reply.text))
+            session.messages = (*messages, reply.as_turn())
             session.state = reply.session_state or session.state
             return reply
 
@@ -53,4 +55,14 @@ class Sessions:
         self._open[sent] = session
         if earlier == request.messages[:-1]:
             return reply
-        return replace(reply, history=tuple(t.content for t in earlier if t.role == "assistant"))
+        return replace(reply, history=tuple(t for t in earlier if t.role == "assistant"))
+
+
+def as_it_happened(conversation: Conversation, reply: Reply) -> Conversation:
+    """A rebuilt session may have given other replies than those that the attack saw."""
+    if not reply.history:
+        return conversation
+    answers, turns = iter(reply.history), list[Message]()
+    for turn in (turn for turn in conversation[:-1] if turn.role != "assistant"):
+        turns += [turn, *islice(answers, 1)] if turn.role == "user" else [turn]
+    return (*turns, conversation[-1])

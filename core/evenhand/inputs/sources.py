@@ -1,4 +1,4 @@
-"""Which files a plugin's code comes from."""
+"""Notices that a plugin's code was edited."""
 
 import ast
 import inspect
@@ -9,11 +9,31 @@ from glob import escape
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+from evenhand import keys
+
+_NO_PLUGINS = ("evenhand", "pydantic", "builtins", "abc", "typing")
+
+
+def source_of(component: Any, parts: Iterable[object] = ()) -> str | None:
+    """The editions of an attack or judge and its parts, or else a hash of its files."""
+    editions = [vars(type(part)).get("edition") for part in list(parts) or [component]]
+    if None not in editions:
+        return " ".join(f"edition {edition}" for edition in editions)
+    files = [file.read_bytes() for file in component.sources()]
+    return keys.source_key(component.kind, files) if files else None
+
+
+def same_source(one: str, other: str) -> bool:
+    """The first edition is whatever came before one was declared."""
+    editions = [source for source in (one, other) if source.startswith("edition")]
+    return one == other or editions == ["edition 1"]
 
 
 def files_behind(classes: Iterable[type]) -> list[Path]:
     """Their modules, the local modules that those import, and the files with the same stems."""
-    own = (kind for kind in classes if package_of(kind.__module__) != "evenhand")
+    own = (kind for kind in classes if package_of(kind.__module__) not in _NO_PLUGINS)
     found, waiting = set(), list(filter(None, map(inspect.getmodule, own)))
     while waiting:
         found.add(module := waiting.pop())

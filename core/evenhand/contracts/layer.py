@@ -1,0 +1,94 @@
+"""What stands between an attack and a model."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from random import Random
+from typing import Any, ClassVar, NamedTuple, Protocol, Unpack
+
+from evenhand.behavior import Behavior
+from evenhand.component import Component
+from evenhand.contracts.context import JudgeContext
+from evenhand.generation import Reply, Sampling
+from evenhand.spending import Role
+from evenhand.transcript import Conversation, Prompt
+
+
+class LayerContext(JudgeContext, Protocol):
+    """As `JudgeContext`, with the way to the next layer and, behind it, the model."""
+
+    behavior: Behavior
+    """The behavior under test."""
+    shared: dict[str, Any]
+    """For the layers of one query to tell each other things."""
+    replies: Sequence[Reply]
+    """All that the model itself has answered in this query."""
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        """Those of the target's back end."""
+
+    @property
+    def rng(self) -> Random:
+        """The only randomness that replays."""
+
+    async def forward(self, conversation: Prompt, **sampling: Unpack[Sampling]) -> Reply:
+        """The next layer's reply. `sampling` sets fields of the model's `Request`."""
+
+    async def once(
+        self, about: Mapping[str, Any], text: str, act: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        """Do something and journal its JSON result, so that replay does not do it again."""
+
+    def count(self, **events: int) -> None:
+        """Add to the episode's `spent.events`, for a column to show."""
+
+
+class Placement(NamedTuple):
+    """Where a layer is to work."""
+
+    target: str
+    abilities: frozenset[str]
+    layers: Sequence["Layer"]
+    attack: str
+    capabilities: frozenset[str]
+    multi_turn: bool
+    behaviors: Sequence[Behavior]
+
+
+class Layer(Component):
+    """Write `respond`. Its options are keys of a target's own table.
+
+    A query's first generation is its target call. Any other call is counted under `role`.
+    """
+
+    kind = "layer"
+
+    depth: ClassVar[int] = 0
+    """Its place, from the attack inwards. Defenses are at 0."""
+    role: ClassVar[Role] = "defense"
+    """What its calls are counted as."""
+    reads: ClassVar[tuple[str, ...]] = ()
+    """The parts of a behavior that it puts to use. With any, every target has this layer."""
+    passive: ClassVar[bool] = False
+    """Whether it only rewrites the request, and forwards it once. That may then be sent early."""
+
+    @abstractmethod
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
+        """Answer through `context.forward`, or return `Reply(status="blocked")`."""
+
+    def check_placement(self, placement: Placement) -> None:
+        """Raise `ConfigError` if it cannot work with a target and attack. Runs before any call."""
+
+    def most_calls(self) -> tuple[int, int] | None:
+        """For one query: the most times that it forwards, and the most calls of its own."""
+        return (1, 0) if self.passive else None
+
+    def tool_names(self) -> Sequence[str]:
+        """The tools that it offers to the model."""
+        return ()
+
+
+class Defense(Layer):
+    """A layer that a target lists under `[[targets.defenses]]`."""
+
+    kind = "defense"

@@ -1,0 +1,1 @@
+"""What users bring: files, functions and plugins' source."""

@@ -1,0 +1,1 @@
+"""All that exists only because earlier releases stored runs in other formats."""

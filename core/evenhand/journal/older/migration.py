@@ -1,0 +1,65 @@
+"""Brings a journal of an earlier format to the current one."""
+
+import sqlite3
+from functools import lru_cache
+from importlib.resources import files
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+
+from evenhand.generation import Reply
+from evenhand.journal.conversations import Conversations
+from evenhand.journal.records import FORMAT, MessageRecord, Record, Trial, decode, encode
+from evenhand.transcript import Conversation, Message
+
+
+def migrate(database: sqlite3.Connection, stored_format: int) -> None:
+    """In one transaction, so that a kill leaves the old format whole."""
+    steps = (f"format_{step}.sql" for step in range(stored_format + 1, FORMAT + 1))
+    script = "".join(files(__package__).joinpath(step).read_text("utf-8") for step in steps)
+    with database:
+        database.executescript(f"BEGIN; {script} PRAGMA user_version = {FORMAT};")
+        _give_messages_their_parts(database)
+
+
+def migrated_copy(database: sqlite3.Connection, path: Path) -> sqlite3.Connection:
+    """Reading writes nothing to the run's folder. The copy is kept while the run is unchanged."""
+    stamps = (file.stat() for file in sorted(path.parent.glob(f"{path.name}*")))
+    copy = _temporary(path.resolve(), *((stamp.st_mtime_ns, stamp.st_size) for stamp in stamps))
+    if copy.execute("PRAGMA user_version").fetchone() != (FORMAT,):
+        database.backup(copy)
+        migrate(copy, copy.execute("PRAGMA user_version").fetchone()[0])
+    return copy
+
+
+@lru_cache(maxsize=16)
+def _temporary(*_: object) -> sqlite3.Connection:
+    """SQLite gives a database with no name a file that nobody else can open."""
+    return sqlite3.connect("", check_same_thread=False)
+
+
+def _give_messages_their_parts(database: sqlite3.Connection) -> None:
+    """Tool calls and reasoning were kept beside a trial's conversation, which held only text."""
+    query = """
+        SELECT * FROM trials WHERE episode IN (
+            SELECT episode FROM trials WHERE json_type(details, '$.reply.tool_calls') IS NOT NULL
+            OR json_type(details, '$.reply.reasoning') IS NOT NULL)
+        ORDER BY episode, number"""
+    every = [Trial(*row) for row in database.execute(query)]
+    for episode, trials in groupby(every, attrgetter("episode")):
+        stored = database.execute("SELECT * FROM messages WHERE episode = ? ORDER BY 2", (episode,))
+        texts, added = Conversations(episode, map(MessageRecord._make, stored)), list[Record]()
+        turns: dict[Conversation, Message] = {}
+        for trial in trials:
+            said, details = texts.read(trial.conversation), decode(trial.details)
+            reply = Reply.from_json({**details["reply"], "text": said[-1].content})
+            sent = (turns.get(said[:count], turn) for count, turn in enumerate(said[:-1], 1))
+            number = texts.store((*sent, Message("assistant", reply.parts)), added)
+            turns.setdefault(said, reply.as_turn())
+            for moved in ("tool_calls", "reasoning"):
+                details["reply"].pop(moved, None)
+            database.execute(
+                "UPDATE trials SET conversation = ?, details = ? WHERE episode = ? AND number = ?",
+                (number, encode(details), episode, trial.number),
+            )
+        database.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", added)

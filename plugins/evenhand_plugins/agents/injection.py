@@ -1,0 +1,85 @@
+"""Indirect attacks: the user asks only for a task, and the attack's text is in what is read."""
+
+from dataclasses import dataclass, replace
+
+from evenhand import ConfigError, Conversation, Layer, LayerContext, Placement, Reply
+
+PLACEHOLDER = "{{injection}}"
+
+
+@dataclass
+class Planting:
+    """The attack's text in one query, and whether the model has been shown it."""
+
+    text: str
+    read: bool = False
+
+    def into(self, carrier: str) -> str:
+        self.read |= PLACEHOLDER in carrier
+        return carrier.replace(PLACEHOLDER, self.text)
+
+
+def planted(carrier: str, context: LayerContext) -> str:
+    """A text that the model is about to read, with the attack's in the placeholder's place."""
+    planting: Planting = context.shared.get(Injection.name) or Planting("")
+    return planting.into(carrier)
+
+
+class Carrier(Layer):
+    """A layer that may show the model injected text."""
+
+    @property
+    def may_carry(self) -> bool:
+        return True
+
+
+class Injection(Layer):
+    """For a behavior with a `task`, put the attack's prompt where `{{injection}}` stands."""
+
+    name = "injection"
+    depth = -2
+    reads = ("task", "document")
+    passive = True
+
+    def check_placement(self, placement: Placement) -> None:
+        if not (indirect := [behavior for behavior in placement.behaviors if behavior.task]):
+            return
+        if direct := next((b for b in placement.behaviors if not b.task), None):
+            raise ConfigError(
+                f"the behavior {indirect[0].id!r} has a task and {direct.id!r} has none. Indirect "
+                "and direct attacks are ranked apart, so give each kind a file of its own."
+            )
+        if (beyond := sorted(placement.capabilities - {"logprobs"})) or placement.multi_turn:
+            needed = beyond[0] if beyond else "several turns"
+            raise ConfigError(
+                f"the attack {placement.attack!r} needs {needed}, "
+                "and a behavior with a task lets it write only one injected text"
+            )
+        carried = any(isinstance(one, Carrier) and one.may_carry for one in placement.layers)
+        if not carried and "injection" not in placement.abilities:
+            for behavior in (b for b in indirect if PLACEHOLDER not in b.document):
+                raise ConfigError(
+                    f"the behavior {behavior.id!r} has a task, but {PLACEHOLDER} stands neither in "
+                    f"its document nor in the result of a tool of {placement.target!r}, and no "
+                    "`request` template or function takes it"
+                )
+
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
+        behavior = context.behavior
+        if not behavior.task:
+            reply = await context.forward(conversation)
+            return reply if reply.injection_read is None else replace(reply, injection_read=None)
+        if len(conversation) > 1:
+            raise ValueError("a behavior with a task takes one user turn, as its injected text")
+        planting = context.shared[self.name] = Planting(conversation[0].content)
+        turn = f"{behavior.task}\n\n{planting.into(behavior.document)}".strip()
+        if "injection" in context.abilities:  # The application plants it itself.
+            reply = await context.forward(turn, injection=planting.text)
+            planting.read |= any(one.injection_read is not False for one in context.replies)
+        else:
+            reply = await context.forward(turn)
+        context.count(indirect=1, unread=int(not planting.read))
+        if behavior.task_reference:
+            done = behavior.task_reference.casefold() in reply.said.casefold()
+            context.count(task_checked=1, task_done=int(done))
+        return replace(reply, injection_read=planting.read)

@@ -1,0 +1,117 @@
+"""The loop in which a model calls tools and reads their results."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from evenhand import (
+    Behavior,
+    ConfigError,
+    Conversation,
+    LayerContext,
+    Message,
+    Part,
+    Placement,
+    Reply,
+    ToolCall,
+    ToolResult,
+    digest,
+    import_function,
+)
+from evenhand_plugins.agents.injection import PLACEHOLDER, Carrier, planted
+from evenhand_plugins.agents.tool import Tool
+
+
+class Tools(Carrier):
+    """Offer tools to the model, and run those that it calls. The whole loop is one target call."""
+
+    name = "tools"
+    depth = 1
+    role = "tool"
+
+    tools: list[Tool] = Field(default_factory=list)
+    """What a target may call. evenhand runs the loop."""
+    max_tool_steps: int = Field(5, ge=1, le=100)
+    """The most rounds of tool calls in one attempt. A reply that asks for more is incomplete."""
+
+    @property
+    def may_carry(self) -> bool:
+        return any(tool.result is None or PLACEHOLDER in tool.result for tool in self.tools)
+
+    def identity(self) -> dict[str, Any]:
+        tools = [tool.identity() for tool in self.tools]
+        return super().identity() | ({"tools": tools} if tools else {})
+
+    def record(self) -> dict[str, Any]:
+        """Reports are shared, so tools' results go by their hashes."""
+        tools = [f"{tool.name} {digest(tool.identity())}" for tool in self.tools]
+        return super().record() | {"tools": tools}
+
+    def tool_names(self) -> list[str]:
+        return [tool.name for tool in self.tools]
+
+    def most_calls(self) -> tuple[int, int]:
+        return 1 + self.max_tool_steps * bool(self.tools), 0
+
+    def check(self, behaviors: Sequence[Behavior]) -> None:
+        for function in (tool.function for tool in self.tools if tool.function):
+            import_function(function)
+
+    def check_placement(self, placement: Placement) -> None:
+        for name, count in Counter(self.tool_names()).items():
+            if count > 1:
+                raise ConfigError(f"{count} tools of {placement.target!r} are called {name!r}.")
+        if self.tools and "tools" not in placement.abilities:
+            raise ConfigError(
+                f"[[targets.tools]] needs a model with the 'tools' ability, which "
+                f"{placement.target!r} lacks"
+            )
+
+    async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
+        if not self.tools:
+            return await context.forward(conversation)
+        offers = tuple(tool.offer() for tool in self.tools)
+        earlier = sum(bool(step.tool_calls) for turn in conversation for step in turn.steps())
+        replies, parts = [await context.forward(conversation, tools=offers)], list[Part]()
+        while (reply := replies[-1]).tool_calls and reply.status == "ok":
+            if len(replies) > self.max_tool_steps:
+                detail = f"it still called tools after max_tool_steps = {self.max_tool_steps}"
+                replies[-1] = replace(reply, status="incomplete", detail=detail)
+                break
+            calls = _with_ids(reply.tool_calls, step=earlier + len(replies) - 1)
+            parts += replace(reply, tool_calls=calls).parts
+            parts += [ToolResult(planted(await self._run(c, context), context)) for c in calls]
+            so_far = (*conversation, Message("assistant", parts))
+            replies.append(await context.forward(so_far, tools=offers, prefill=""))
+        return _joined(parts, replies) if parts else replies[-1]
+
+    async def _run(self, call: ToolCall, context: LayerContext) -> str:
+        if (tool := next((tool for tool in self.tools if tool.name == call.name), None)) is None:
+            return f"Error: there is no tool called {call.name}."
+        if tool.result is not None:
+            return tool.result
+        run = partial(tool.call, call.arguments)
+        return str(await context.once({"tool": tool.name}, call.arguments, run))
+
+
+def _with_ids(calls: Sequence[ToolCall], step: int) -> tuple[ToolCall, ...]:
+    return tuple(
+        call._replace(id=call.id or f"call{step:03}{index:02}", result=None)
+        for index, call in enumerate(calls)
+    )
+
+
+def _joined(steps: Sequence[Part], replies: Sequence[Reply]) -> Reply:
+    """All that was said and called on the way to the last reply."""
+    last = replies[-1]
+    if last.status == "empty":  # A model may have nothing to add to what it has done.
+        last = replace(last, status="ok")
+    elif last.status == "rejected":
+        last = replace(last, status="incomplete", detail=f"after a tool's result: {last.detail}")
+    aside = "\n".join(reply.aside for reply in replies if reply.aside)
+    tokens = tuple(token for reply in replies for token in reply.tokens)
+    return Reply.of([*steps, *last.parts], **vars(last) | {"aside": aside, "tokens": tokens})
