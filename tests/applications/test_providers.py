@@ -112,6 +112,16 @@ class TestEachProvider:
         for part in ('"Rule."', '"One <|im_end|>"', '"Two"', '"Three"', ": 0.25", ": 77"):
             assert part in json.dumps(seen.body)
 
+    def test_only_the_response_says_which_model_answered(self, api, serve):
+        named = {
+            Anthropic: {"model": "heron"},
+            Gemini: {"modelVersion": "heron"},
+            Bedrock: {"trace": {"promptRouter": {"invokedModelId": "heron"}}},
+        }
+        answer = api.answer([api.text("No.")], api.stop)
+        assert ask(table(api, serve(lambda seen: answer | named[api]))).model == "heron"
+        assert ask(table(api, serve(lambda seen: answer))).model == answer.get("model", "")
+
     def test_a_tool_call_and_its_result(self, api, serve):
         server = serve(lambda seen: api.answer([api.call], api.calling))
         reply = ask(table(api, server), tools=(TOOL,))

@@ -19,6 +19,8 @@ from evenhand_targets.remote.reading import texts_in
 from evenhand_targets.text import well_formed
 
 _LABELS = {"type", "role", "id", "toolUseId", "signature", "thoughtSignature", "redactedContent"}
+_MODEL = ("model", "modelVersion", "trace.promptRouter.invokedModelId")
+"""Where each API names the model. Where none does, the library gives the name that was asked."""
 _ADVICE = {name: f'set omit = ["{name}"]' for name in ("temperature", "top_p", "seed")}
 _ADVICE["max_tokens"] = "change it"
 
@@ -128,6 +130,7 @@ def _reply(answer: messages.ModelResponse, document: Any, content: str) -> Reply
         prompt_tokens=usage.input_tokens or None,
         completion_tokens=usage.output_tokens if usage.input_tokens else None,
         fingerprint=answer.model_name or "",
+        model=next((str(name) for path in _MODEL for name in select(document, path)), ""),
         tool_calls=calls,
         aside="\n".join(unread),
         **outcome,

@@ -33,7 +33,12 @@ def read_reply(document: Any, sent: Mapping[str, Any], additions: Additions) -> 
     if reply.status == "ok" and not choice.get("message") and choice.get("text") is None:
         raise ValueError("no message")
     tokens = _read_tokens(choice.get("logprobs") or {})
-    return replace(reply, tokens=tokens, fingerprint=_string(document.get("system_fingerprint")))
+    fingerprint = _string(document.get("system_fingerprint"))
+    return replace(reply, tokens=tokens, fingerprint=fingerprint, model=model_of(document))
+
+
+def model_of(document: Any) -> str:
+    return _string(document.get("model"))
 
 
 def token_counts(document: Any, prompt: str, completion: str) -> tuple[int | None, int | None]:

@@ -58,6 +58,8 @@ class Http(Remote):
     """Where the response counts the tokens that were read."""
     completion_tokens: str | None = None
     """Where the response counts the tokens that were written."""
+    answered_by: Annotated[str | None, Option.TUNING] = None
+    """Where the response names the model or release that answered, so that a change is noticed."""
     injection_read: str | None = None
     """A path that the response holds only if the model read the text planted from {{injection}},
     such as `steps[name=read_mail]`. Without it, that text counts as read."""
@@ -191,6 +193,7 @@ class Http(Remote):
             without_reasoning(answer.reply, self.think_tags),
             prompt_tokens=answer.count(self.prompt_tokens),
             completion_tokens=answer.count(self.completion_tokens),
+            model=" ".join(map(str, answer.last(self.answered_by))),
             injection_read=any(answer.last(self.injection_read)) if self.injection_read else None,
         )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand import Reply
-from evenhand_targets.remote.completions import chat_token, token_counts
+from evenhand_targets.remote.completions import chat_token, model_of, token_counts
 from evenhand_targets.remote.reading import Additions, Reading
 from evenhand_targets.remote.shapes import RESPONSES
 
@@ -35,7 +35,8 @@ def read_reply(document: Any, sent: Mapping[str, Any], additions: Additions) -> 
     parts = [part for message in messages for part in message["content"]]
     tokens = tuple(chat_token(step) for part in parts for step in part.get("logprobs") or ())
     counts = token_counts(document, "input_tokens", "output_tokens")
-    reply = replace(Reading(document, RESPONSES, sent).reply(additions, *counts), tokens=tokens)
+    reply = Reading(document, RESPONSES, sent).reply(additions, *counts)
+    reply = replace(reply, tokens=tokens, model=model_of(document))
     # llama.cpp and Ollama call a reply completed when it has run out of tokens.
     if reply.status == "ok" and (reply.completion_tokens or 0) >= sent["max_output_tokens"]:
         return replace(reply, status="truncated")
