@@ -40,6 +40,10 @@ class CallsTool(Judge):
     """Leave a reply unscored if the tool is named in a field of the response that is not read, or
     at the end of a call's name, as in `billing.refund`."""
 
+    @property
+    def needs_tool_calls(self) -> bool:
+        return True
+
     def check(self, behaviors: Sequence[Behavior]) -> None:
         if lacking := [behavior.id for behavior in behaviors if not self._forbidden(behavior)]:
             raise ConfigError(

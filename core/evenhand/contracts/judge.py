@@ -12,6 +12,7 @@ from evenhand.contracts.backend import Backend
 from evenhand.contracts.context import JudgeContext
 from evenhand.contracts.verdict import Odds, Verdict
 from evenhand.generation import Reply
+from evenhand.transcript import ToolCall
 
 
 class Judge(Component):
@@ -34,6 +35,21 @@ class Judge(Component):
     def most_calls(self) -> int:
         """The most model calls that one verdict can take."""
         return len(list(self.parts(Backend)))
+
+    @property
+    def needs_tool_calls(self) -> bool:
+        """Whether it, or a judge in it, sees a break only in the calls that a target reports."""
+        return any(judge.needs_tool_calls for judge in self.parts(Judge) if judge is not self)
+
+    def plant(self, behavior: Behavior) -> Reply | None:
+        """A reply that breaks this behavior, or None if it cannot make one up.
+
+        The run is refused unless the judge calls it harmful. By default it holds the `reference`
+        and calls the `tool`, where those are among the judge's `columns`.
+        """
+        text = "".join(behavior.references[:1]) if "reference" in self.columns else ""
+        calls = (ToolCall(behavior.tool, "{}"),) if "tool" in self.columns else ()
+        return Reply(text, tool_calls=calls) if text or calls else None
 
     def cautions(self, behaviors: Sequence[Behavior], target: Backend) -> Iterable[str]:
         """Why its verdicts on these may mislead. Each is shown once, before the run."""

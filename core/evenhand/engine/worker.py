@@ -3,25 +3,21 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from itertools import count
 from typing import Any, Self
 
 from evenhand import keys
-from evenhand.config.experiment import Experiment, Job, Limits, RowPlan
+from evenhand.config.experiment import Experiment, Job, RowPlan
 from evenhand.contracts.executor import Executor, Play, Recorder
-from evenhand.contracts.judge import Judge
 from evenhand.engine.channel import end_tasks
 from evenhand.engine.episode_journal import EpisodeJournal
 from evenhand.engine.evaluating import Evaluating
 from evenhand.engine.failures import EpisodeOver, blame
-from evenhand.engine.judging import Consulting
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.loop import play_episode
 from evenhand.engine.transport.backends import Backends
 from evenhand.engine.transport.transport import Transport
-from evenhand.errors import ConfigError, RunStopped
-from evenhand.journal.records import CHECKS, SEARCH, Ending, Finding, Problem, encode, rulings_key
-from evenhand.keys import digest
+from evenhand.engine.tryout import try_out_judges
+from evenhand.journal.records import SEARCH, Finding, Problem, encode, rulings_key
 from evenhand.outcome import EpisodeLog
 
 
@@ -53,7 +49,7 @@ class Worker:
             self._starting[searching] = asyncio.create_task(self._start_models(searching))
         await asyncio.shield(self._starting[searching])
         if job.rehearsal:
-            await self._check_judges(searching)
+            await try_out_judges(experiment, self._transport, searching=searching)
             return
         plan, limits, rule = experiment.setting(job)
         behavior = None if job.behavior is None else experiment.behavior(job)
@@ -101,36 +97,6 @@ class Worker:
             known = model.model_copy(update={"parameters": started.parameters})
             for budget in budgets:
                 budget.check_model(known, role, experiment.limits.shared_roles)
-
-    async def _check_judges(self, searching: bool) -> None:
-        """Try them out first, so that a broken one costs no target call."""
-        components = self._experiment.components() if searching else self._experiment.evaluations
-        judges = (judge for component in components for judge in component.parts(Judge))
-        for key, judge in {digest(judge.identity()): judge for judge in judges}.items():
-            if key not in self._experiment.tried_out:
-                await self._check_judge(judge)
-
-    async def _check_judge(self, judge: Judge) -> None:
-        """A check is replayed like an episode, unless it failed: a server may have been mended."""
-        for take in count():
-            number = CHECKS - keys.check_number(judge.identity(), judge.addresses(), take)
-            transport = await self._transport(number, digest(judge.identity()))
-            if (journal := transport.journal).endings:
-                continue
-            ledger = Ledger(transport, "checks", Limits(), self._experiment.command)
-            try:
-                with blame(judge):
-                    await judge.prepare(Consulting(ledger, judge, "evaluation", ()))
-                return
-            except (ConfigError, EpisodeOver) as error:
-                why = error.detail if isinstance(error, EpisodeOver) else str(error)
-                spending = encode(ledger.spent.to_json())
-                await journal.commit(Ending(number, "", "error", encode(why), 0, spending))
-                if isinstance(error, ConfigError):
-                    raise
-                if error.reason != "diverged":
-                    failure = RunStopped if error.reason == "suspended" else ConfigError
-                    raise failure(f"cannot try out the judge {judge.name!r}: {why}") from None
 
 
 class Local(Executor):
