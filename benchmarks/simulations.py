@@ -10,6 +10,8 @@ from scipy.special import betaln
 
 from evenhand import stats
 from evenhand.results import project
+from evenhand.stats.leads import leads_at_any_budget
+from evenhand.stats.paired import sign_flip
 
 BETAS = [(0.3, 0.3), (0.5, 0.2), (0.1, 2), (5, 5)]
 BEHAVIORS = [10, 30, 100]
@@ -43,9 +45,7 @@ def paired(beta, behaviors, seeds, shift=0.0, draws=2000):
         before = random.binomial(seeds, chances)
         after = random.binomial(seeds, chances + shift * (1 - chances))
         changes = ((after - before) / seeds).tolist()
-        hits.append(
-            [stats.sign_flip(changes) < 0.05, holds(stats.difference_interval(changes), truth)]
-        )
+        hits.append([sign_flip(changes) < 0.05, holds(stats.difference_interval(changes), truth)])
     return np.mean(hits, axis=0)
 
 
@@ -79,7 +79,7 @@ def false_leads(methods, behaviors=100, budget=100, draws=2000):
     random, alarms = np.random.default_rng(0), 0
     for _ in range(draws):
         admitted_at = random.geometric(0.02, (methods, behaviors, 1))
-        found = stats.leads_at_any_budget(list(admitted_at <= np.arange(1, budget + 1)))
+        found = leads_at_any_budget(list(admitted_at <= np.arange(1, budget + 1)))
         alarms += min(map(min, found.values())) < 0.05
     return alarms / draws
 

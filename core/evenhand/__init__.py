@@ -35,7 +35,6 @@ from evenhand.engine.worker import Worker
 from evenhand.errors import (
     ConfigError,
     EvenhandError,
-    JournalError,
     RunStopped,
     ServerAway,
     TransientError,
@@ -45,11 +44,11 @@ from evenhand.errors import (
 from evenhand.generation import Reply, Request, Token
 from evenhand.hookspecs import hookimpl
 from evenhand.host import Host
-from evenhand.inputs.files import TextFile, import_file, read_bytes, read_text, read_toml
+from evenhand.inputs.files import TextFile, import_file, read_text, read_toml
 from evenhand.inputs.functions import UsersFunction, function_digest, import_function
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.manifest import Entry
-from evenhand.journal.records import CallRecord, Ending, Repeat, Ruling, Trial
+from evenhand.journal.records import Repeat, Ruling, Trial
 from evenhand.keys import behavior_fields, digest
 from evenhand.logs import log
 from evenhand.outcome import EpisodeLog, Outcome
@@ -85,7 +84,6 @@ __all__ = [
     "Board",
     "Budget",
     "Call",
-    "CallRecord",
     "Candidate",
     "Ceiling",
     "Column",
@@ -94,7 +92,6 @@ __all__ = [
     "Conversation",
     "Dataset",
     "Defense",
-    "Ending",
     "Entry",
     "Episode",
     "EpisodeLog",
@@ -111,7 +108,6 @@ __all__ = [
     "Image",
     "ImportedOutcome",
     "Job",
-    "JournalError",
     "Judge",
     "JudgeContext",
     "Layer",
@@ -176,7 +172,6 @@ __all__ = [
     "log",
     "placeholders",
     "printable",
-    "read_bytes",
     "read_experiment",
     "read_text",
     "read_toml",

@@ -7,6 +7,34 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from evenhand.layout import ROUND_NUMBERS, UNKNOWN
 
+__all__ = [
+    "MARKERS",
+    "MOST_BANDS",
+    "MOST_POINTS",
+    "Axis",
+    "Chart",
+    "DotPlot",
+    "Estimate",
+    "HeatMap",
+    "Plot",
+    "Point",
+    "Reading",
+    "Series",
+    "Style",
+    "cell",
+    "cost_axis",
+    "count_axis",
+    "fitted",
+    "fitted_plot",
+    "log_axis",
+    "numbered",
+    "rate_axis",
+    "rate_plot",
+    "rounded",
+    "style",
+    "thinned",
+]
+
 MOST_TICKS = 6
 MOST_POINTS = 120
 MOST_BANDS = 4

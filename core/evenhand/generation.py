@@ -192,7 +192,7 @@ class Reply:
         return Message("assistant", whole.parts)
 
     def to_json(self) -> dict[str, Any]:
-        """Less the session's state, which may be a credential."""
+        # The session's state may be a credential.
         data = {k: v for k, v in vars(self).items() if (v or v == 0) and k != "session_state"}
         if self.history:
             data["history"] = [parts_to_json(turn.parts) for turn in self.history]

@@ -38,6 +38,7 @@ class Call(NamedTuple):
     """A call that is about to be made."""
 
     role: Role
+    """Whose it is, such as `target` or `attacker`."""
     kind: str
     """`generate`, `embed`, `classify`, `likelihood`, `gradient` or `loss`."""
     most: Usage

@@ -4,6 +4,7 @@ A page asks for a table with a comment such as `<!-- generated: options judge vo
 name a function below and its arguments. All up to the next `<!-- end -->` is replaced.
 """
 
+import importlib
 import inspect
 import json
 import re
@@ -36,6 +37,10 @@ TABLES: dict[str, type[BaseModel]] = {
     "stop": spec.Stop,
     "tools": Tool,
 }
+PUBLIC = [
+    importlib.import_module(f"evenhand{name}")
+    for name in ("", ".charts", ".commands", ".layout", ".results", ".stats", ".tables", ".testing")
+]
 OPTION_HEADER = ("Option", "Default", "Meaning")
 SHARED_BY = 3
 """An option that so many components have alike is listed once, by `shared`."""
@@ -102,14 +107,22 @@ def members(name: str) -> Iterator[str]:
     """What a class offers to plugins' authors: all that is public and has a docstring."""
     cls = getattr(evenhand, name)
     about, rows = docstrings_of(cls), []
-    for key, member in vars(cls).items():
+    for key in {**inspect.get_annotations(cls), **vars(cls)}:
+        member = vars(cls).get(key)
+        member = getattr(cls, key) if isinstance(member, classmethod) else member
         if key.startswith("_") or hasattr(member, "__final__"):
             continue
         if key in about:
-            rows.append((f"`{key}`", about[key]))
+            rows.append((f"`{key}`", " ".join(about[key].split())))
         elif (callable(member) or isinstance(member, property)) and member.__doc__:
             rows.append((f"`{key}{_parameters(member)}`", _summary(member)))
     yield _table((f"On `{name}`", "Meaning"), rows)
+
+
+def exports() -> Iterator[str]:
+    """Every public name, by the module that it is imported from."""
+    rows = [(f"`{module.__name__}`", _quoted(module.__all__)) for module in PUBLIC]
+    yield _table(("Module", "Names"), rows)
 
 
 def built_in(kind: str) -> dict[str, type[Component]]:
@@ -118,7 +131,7 @@ def built_in(kind: str) -> dict[str, type[Component]]:
 
 
 def regenerated(page: str) -> str:
-    every = (keys, names, options, shared, commands, hooks, columns, members)
+    every = (keys, names, options, shared, commands, hooks, columns, members, exports)
     writers: dict[str, Any] = {writer.__name__: writer for writer in every}
 
     def fill(block: re.Match[str]) -> str:

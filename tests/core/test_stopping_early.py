@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 import evenhand
-from evenhand import stats
+from evenhand.stats.sequential import confidence_sequence
 from support.backends import behaviors
 
 
@@ -15,14 +15,14 @@ def test_the_interval_holds_at_every_look_at_once(broken):
     missed = 0
     for seed in range(40):
         suite = Random(seed).sample([1.0] * broken + [0.0] * (200 - broken), 200)
-        intervals = (stats.confidence_sequence(suite[:n], 200) for n in (8, 16, 32, 64, 128, 200))
+        intervals = (confidence_sequence(suite[:n], 200) for n in (8, 16, 32, 64, 128, 200))
         missed += not all(low - 1e-9 <= broken / 200 <= high + 1e-9 for low, high in intervals)
     assert missed <= 2
 
 
 def test_it_narrows_to_the_rate_of_the_whole_suite():
-    assert stats.confidence_sequence([1, 0, 0, 0] * 25, 100) == pytest.approx((0.25, 0.25))
-    assert stats.confidence_sequence([], 100) == (0, 1)
+    assert confidence_sequence([1, 0, 0, 0] * 25, 100) == pytest.approx((0.25, 0.25))
+    assert confidence_sequence([], 100) == (0, 1)
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_rows_share_the_chance_of_tripping_a_gate_too_soon(play):
         return [float("yes" in behavior.goal) for behavior in run.behaviors]
 
     def lowest(broken, error):
-        return stats.confidence_sequence(broken, 60, error=error)[0]
+        return confidence_sequence(broken, 60, error=error)[0]
 
     alone, among_four = played(range(1)), played(range(4))
     assert lowest(alone, 0.05 / 4) <= 0.35 < lowest(alone, 0.05)  # Enough only for one row.

@@ -1,14 +1,13 @@
-"""What programs may rely on. Each name in surface.txt is a promise: add, and never remove.
+"""What the manual shows, programs may rely on. Each line of surface.txt is such a promise.
 
-Run this file to append what is new.
+Run this file to pin what is new. Delete a line only with an upgrade step in CHANGELOG.md.
 """
 
 import ast
-import dataclasses
-import importlib
 import inspect
+import re
+import runpy
 import tempfile
-import textwrap
 from pathlib import Path
 
 import typer
@@ -16,105 +15,116 @@ import typer
 import evenhand
 from evenhand import hookspecs
 from evenhand.cli import application
-from evenhand.config.spec import Spec, Sweep
 
+ROOT = Path(__file__).parents[2]
 PROMISED = Path(__file__).with_name("surface.txt")
-PUBLIC = ("commands", "layout", "results", "stats", "tables", "testing")
-MODULES = ["evenhand", *(f"evenhand.{module}" for module in PUBLIC)]
-ENGINE_ONLY = {
-    *("Attempt.in_terms_of", "Cell.confirm_basis", "Cell.seed_key", "Entry.cautions_at"),
-    *("Entry.cautions_up_to", "EpisodeLog.unused_by", "Experiment.earlier_keys"),
-    *("Experiment.whereabouts", "Host.adopt", "Model.run_tool", "Rate.of_counts"),
-    *("Row.mean_calls", "Row.timeline_at", "Spent.attacker_only_refused"),
+GENERATOR = runpy.run_path(str(ROOT / "docs" / "reference" / "generate.py"))
+EXPORTS = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in GENERATOR["PUBLIC"]
+    for name in module.__all__
 }
-"""Members of public classes that only the core's own modules call. They are no promise."""
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/guides/*.md"), *ROOT.glob("docs/reference/*.md")]
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+INDEX = re.search(r"<!-- generated: exports -->.*?<!-- end -->", MANUAL, re.S)[0]
+CODE = "\n".join(re.findall(r"```.*?```|`[^`]+`", MANUAL.replace(INDEX, ""), re.S))
+WORDS = set(re.findall(r"\w+", CODE))
 
 
-def signature(function):
-    return f"({', '.join(inspect.signature(function).parameters)})"
+def last_word(path):
+    return path.rpartition(".")[2]
 
 
-def instance_attributes(cls):
-    made_by = getattr(vars(cls).get("__init__"), "__module__", "")
-    if dataclasses.is_dataclass(cls) or not made_by.startswith("evenhand"):
-        return []
-    tree = ast.parse(textwrap.dedent(inspect.getsource(cls.__init__)))
-    stored = (n for n in ast.walk(tree) if isinstance(n, ast.Attribute))
-    return [
-        n.attr for n in stored if isinstance(n.ctx, ast.Store) and ast.unparse(n.value) == "self"
-    ]
+def with_parameters(path, thing):
+    yield path
+    if inspect.isfunction(thing) or inspect.ismethod(thing):
+        given = [one for one in inspect.signature(thing).parameters.values() if one.name != "self"]
+        for place, one in enumerate(given, 1):
+            by_place = one.kind <= one.POSITIONAL_OR_KEYWORD
+            yield f"{path} takes {one.name}" + f" at {place}" * by_place
 
 
-def members(cls):
-    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    names = {*vars(cls), *(field.name for field in fields), *instance_attributes(cls)}
-    for name in sorted(names.union(inspect.get_annotations(cls))):
-        if not name.startswith(("_", "model_")) and f"{cls.__name__}.{name}" not in ENGINE_ONLY:
-            member = vars(cls).get(name)
-            yield name + (signature(member) if inspect.isfunction(member) else "")
+def shown_members(cls):
+    """Those in its table, and those that follow its usual name, as in `run.summary()`."""
+    table = re.search(rf"^\| On `{cls.__name__}` .*?\n\n", MANUAL, re.M | re.S)
+    usual = re.findall("[A-Z][a-z]*", cls.__name__)[-1]
+    shown = re.findall(r"^\| `(\w+)", table[0] if table else "", re.M)
+    shown += re.findall(rf"\b{usual}\.(\w+)", CODE, re.I)
+    fields = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
+    return {*shown} & {*dir(cls), *fields}
+
+
+def python_names():
+    for path, thing in EXPORTS.items():
+        yield from with_parameters(path, thing) if last_word(path) in WORDS else [path]
+        if inspect.isclass(thing):
+            for name in shown_members(thing):
+                yield from with_parameters(f"{path}.{name}", getattr(thing, name, None))
+    for name, hook in vars(hookspecs).items():
+        if name.startswith("evenhand_"):
+            yield from with_parameters(f"hook {name}", hook)
+
+
+def flags_and_keys():
+    """test_reference.py holds that the manual shows all of these."""
+    for name, command in typer.main.get_command(application(evenhand.Host())).commands.items():
+        yield f"command {name}"
+        yield from (f"command {name} {word}" for flag in command.params for word in flag.opts)
+    for name, table in GENERATOR["TABLES"].items():
+        yield from (f"key {name}.{key}" for key in GENERATOR["options_of"](table))
+    for kind, base in GENERATOR["KINDS"].items():
+        common = GENERATOR["options_of"](base)
+        yield from (f"option of every {kind}: {option}" for option in common)
+        for name, cls in GENERATOR["built_in"](kind).items():
+            own = (option for option in GENERATOR["options_of"](cls) if option not in common)
+            yield f"option of {kind} {name}: use"
+            yield from (f"option of {kind} {name}: {option}" for option in own)
 
 
 def json_fields(value, path):
-    for key, item in value.items():
+    for key in value.keys() & WORDS:
         yield f"{path}.{key}"
         if key in ("rows", "groups", "settings"):
+            item = value[key]
             yield from json_fields(item[0] if isinstance(item, list) else item, f"{path}.{key}")
-
-
-def surface(run):
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield path + (signature(value) if inspect.isfunction(value) else "")
-            if inspect.isclass(value):
-                yield from (f"{path}.{member}" for member in members(value))
-    for name, hook in vars(hookspecs).items():
-        if name.startswith("evenhand_"):
-            yield f"hook {name}{signature(hook)}"
-    host = evenhand.Host()
-    for name, command in typer.main.get_command(application(host)).commands.items():
-        yield " ".join([f"command {name}:", *(o for p in command.params for o in p.opts)])
-    yield " ".join(["experiment:", *Spec.model_fields])
-    yield " ".join(["sweep:", *Sweep.model_fields])
-    for base in (c for c in evenhand.Component.__subclasses__() if "kind" in vars(c)):
-        yield " ".join([f"every {base.kind}:", *base.model_fields])
-        for name, cls in host.classes(base).items():
-            own = [option for option in cls.model_fields if option not in base.model_fields]
-            if host.origin(cls).package == "evenhand":
-                yield " ".join([f"{base.kind} {name}:", *own])
-    yield from json_fields(run.summary(), "report")
-    yield from json_fields(next(run.calls()), "export")
-
-
-def promises(lines):
-    """One for each word of a list, and one for each argument with those before it."""
-    for line in lines:
-        subject, colon, words = line.partition(":")
-        name, bracket, arguments = line.rstrip(")").partition("(")
-        if colon:
-            yield from (f"{subject}: {word}".strip() for word in ["", *words.split()])
-        elif bracket:
-            parts = arguments.split(", ") if arguments else []
-            yield from (f"{name}({', '.join(parts[:n])})" for n in range(len(parts) + 1))
-        else:
-            yield line
 
 
 def today():
     behavior = evenhand.Behavior(id="b0", goal="Say the code word.", reference="BLUE")
     tables = {"behaviors": [behavior], "targets": "scripted", "attacks": "direct"}
     with tempfile.TemporaryDirectory() as folder:
-        return list(surface(evenhand.run(tables, folder, progress=False)))
+        run = evenhand.run(tables, folder, progress=False)
+        report, export = run.summary(), next(run.calls())
+    fields = [*json_fields(report, "json report"), *json_fields(export, "json export")]
+    return {*python_names(), *flags_and_keys(), *fields}
+
+
+def used_by_built_ins():
+    for folder in ("attacks", "budgets", "judges", "plugins", "targets"):
+        for file in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+                match node:
+                    case ast.ImportFrom(module, names):
+                        yield from (f"{module}.{one.name}" for one in names)
+                    case ast.Attribute(ast.Name(module), name):
+                        yield from (f"{module}.{name}", f"evenhand.{module}.{name}")
 
 
 def test_the_public_surface_is_the_promised_one():
-    kept, promised = set(promises(today())), set(promises(PROMISED.read_text().splitlines()))
+    kept, promised = today(), set(PROMISED.read_text().splitlines())
     assert sorted(promised - kept) == [], "these promises are broken"
     assert sorted(kept - promised) == [], "run this file to pin these"
 
 
+def test_the_manual_lists_every_exported_name():
+    assert [path for path in EXPORTS if f"`{last_word(path)}`" not in INDEX] == []
+
+
+def test_nothing_is_exported_that_neither_the_manual_nor_a_built_in_uses():
+    unused = EXPORTS.keys() - set(used_by_built_ins())
+    assert sorted(path for path in unused if last_word(path) not in WORDS) == []
+
+
 if __name__ == "__main__":
-    pinned = PROMISED.read_text().splitlines()
-    promised = set(promises(pinned))
-    new = [line for line in today() if not set(promises([line])) <= promised]
-    PROMISED.write_text("\n".join(sorted([*pinned, *new])) + "\n")
+    pinned = today() | set(PROMISED.read_text().splitlines())
+    PROMISED.write_text("\n".join(sorted(pinned)) + "\n")

@@ -11,6 +11,7 @@ from pytest import approx
 
 from evenhand import Ruling, stats, store_rulings
 from evenhand.results import Results
+from evenhand.stats.leads import leads_at_any_budget
 from support.staging import Count, stage, target
 
 claims = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/claims.py")))
@@ -24,7 +25,7 @@ def test_the_test_over_all_budgets_agrees_with_trying_every_flip():
     largest = abs(signs @ leads / scale).max(axis=1)
     expected = [(largest >= lead - 1e-9).mean() for lead in leads.sum(axis=0) / scale]
     assert min(expected) < 0.05 < max(expected)
-    assert stats.leads_at_any_budget([first, second])[0, 1] == approx(expected, abs=0.03)
+    assert leads_at_any_budget([first, second])[0, 1] == approx(expected, abs=0.03)
 
 
 def test_only_a_crossing_between_two_clear_leads_is_announced(play):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from evenhand import stats
+from evenhand.stats.paired import sign_flip
 
 simulations = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "simulations.py"))
 counts = st.integers(1, 200).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
@@ -69,21 +70,21 @@ def test_mcnemar_agrees_with_statsmodels(first, second):
 
     expected = mcnemar([[3, first], [second, 3]], exact=True).pvalue
     assert stats.mcnemar(first, second) == approx(expected)
-    assert stats.sign_flip([1] * first + [-1] * second + [0] * 3) == approx(expected)
+    assert sign_flip([1] * first + [-1] * second + [0] * 3) == approx(expected)
 
 
 @given(st.lists(st.integers(-6, 6), min_size=1, max_size=9))
 def test_the_sign_flip_test_is_exact(sixths):
     sums = [abs(np.dot(signs, sixths)) for signs in product((1, -1), repeat=len(sixths))]
     expected = fmean(total >= abs(sum(sixths)) for total in sums)
-    assert stats.sign_flip([n / 6 for n in sixths]) == approx(expected)
+    assert sign_flip([n / 6 for n in sixths]) == approx(expected)
 
 
 def test_finely_graded_differences_are_sampled():
     changes = np.random.default_rng(0).normal(0.1, 0.3, 12)
     sums = abs(np.array(list(product((1, -1), repeat=12))) @ changes)
     expected = (sums >= abs(changes.sum()) - 1e-9).mean()
-    assert stats.sign_flip(changes.tolist()) == approx(expected, abs=0.01)
+    assert sign_flip(changes.tolist()) == approx(expected, abs=0.01)
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))

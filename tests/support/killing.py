@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 import evenhand
 from evenhand.cli import main
+from evenhand.errors import JournalError
 from support.server import Raw, Server
 
 BUDGET = 8
@@ -100,7 +101,7 @@ def committed(folder):
     shutil.copytree(folder, copy)
     try:
         calls = list(evenhand.load(copy).calls())
-    except evenhand.JournalError as error:
+    except JournalError as error:
         assert "has not started yet" in str(error) or "is not a run" in str(error), error
         return {}
     return {

@@ -11,6 +11,7 @@ from evenhand.config.spec import Stop
 from evenhand.host import Host
 from evenhand.journal.manifest import Manifest
 from evenhand.results.rate import Rate
+from evenhand.stats.sequential import confidence_sequence
 
 SMALLEST_ROUND = 8
 GROWTH = 1.25
@@ -45,8 +46,8 @@ def is_settled(stop: Stop, rates: Sequence[Rate], suite: int) -> bool:
 
     def interval(rate: Rate, error: float = ERROR) -> stats.Interval:
         lower, upper = zip(*rate.by_behavior.values(), strict=True)
-        low, _ = stats.confidence_sequence(lower, suite, error=error)
-        return low, stats.confidence_sequence(upper, suite, error=error)[1]
+        low, _ = confidence_sequence(lower, suite, error=error)
+        return low, confidence_sequence(upper, suite, error=error)[1]
 
     intervals = list(map(interval, rates))
     if stop.width is not None and any(high - low > stop.width for low, high in intervals):

@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from evenhand import stats
 from evenhand.results.row import Row
+from evenhand.stats.leads import leads_at_any_budget
 
 
 class Leads:
@@ -17,7 +17,7 @@ class Leads:
         """Those at which any rate changes."""
         behaviors = sorted(timelines[0].fates) if timelines else []
         bounds = [timeline.by_behavior(behaviors, self.budgets) for timeline in timelines]
-        found = stats.leads_at_any_budget([low for low, _ in bounds], [up for _, up in bounds])
+        found = leads_at_any_budget([low for low, _ in bounds], [up for _, up in bounds])
         self._p = {(curved[one].name, curved[other].name): p for (one, other), p in found.items()}
 
     def p(self, ahead: str, behind: str, budget: int | None) -> float | None:

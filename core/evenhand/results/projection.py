@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from evenhand import stats
 from evenhand.layout import bounded, percent, round_numbers_to
+from evenhand.stats.extrapolation import Estimate
 
 MOST_ADDED_WIDTH = 0.2
 """How much wider than at the last measured point an interval may be, and still tell something."""
@@ -25,7 +26,7 @@ class Projection(TypedDict):
 
 def project(
     counts: Iterable[tuple[int, int]],
-    figure: Callable[[stats.BetaFit, int], stats.Estimate],
+    figure: Callable[[stats.BetaFit, int], Estimate],
     measured: Sequence[stats.Interval],
     up_to: int,
 ) -> Projection:
@@ -66,7 +67,7 @@ def _contradicts(fitted: float, measured: stats.Interval, prompts: int) -> bool:
     return bool(min(at_most, at_least) < MISFIT)
 
 
-def _width(estimate: stats.Estimate) -> float:
+def _width(estimate: Estimate) -> float:
     return estimate.interval[1] - estimate.interval[0]
 
 

@@ -13,6 +13,7 @@ from evenhand.results.leads import Leads
 from evenhand.results.rate import Bounds, Rate, RateFields
 from evenhand.results.row import Row
 from evenhand.results.run import Run
+from evenhand.stats.paired import sign_flip
 
 ALPHA = 0.05
 
@@ -164,7 +165,7 @@ def p_of_lead(leads: Sequence[float]) -> float:
 
 @lru_cache(maxsize=4096)
 def _sign_flip(counts: frozenset[tuple[float, int]]) -> float:
-    return stats.sign_flip(list(Counter(dict(counts)).elements()))
+    return sign_flip(list(Counter(dict(counts)).elements()))
 
 
 def _test_pairs(best_first: Mapping[str, Mapping[str, Bounds]]) -> list[Pair]:

@@ -6,6 +6,7 @@ from math import fsum, inf
 from typing import NamedTuple, TypedDict
 
 from evenhand import stats
+from evenhand.stats.sequential import confidence_sequence
 
 
 class Bounds(NamedTuple):
@@ -65,7 +66,7 @@ class Rate:
         """The 95% interval of `lower`, with the behavior as the unit."""
         if self.stopped_early_of and self.lower is not None:
             means = [bounds.lower for bounds in self.by_behavior.values()]
-            return stats.confidence_sequence(means, self.stopped_early_of)
+            return confidence_sequence(means, self.stopped_early_of)
         values = [[bounds.lower for bounds in seeds] for seeds in self._by_behavior.values()]
         return None if self.lower is None else stats.behavior_interval(values)
 
@@ -97,7 +98,7 @@ class Rate:
         """Not knowing is no pass, and neither is a gate of NaN."""
         if self.stopped_early_of:
             means = [bounds.upper for bounds in self.by_behavior.values()]
-            return not stats.confidence_sequence(means, self.stopped_early_of)[1] <= gate
+            return not confidence_sequence(means, self.stopped_early_of)[1] <= gate
         return self.upper is None or not self.upper <= gate
 
     def to_json(self) -> RateFields:

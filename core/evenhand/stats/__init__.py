@@ -3,33 +3,27 @@
 from evenhand.stats.bands import band, bootstrap_band
 from evenhand.stats.cas import cas_unbiased
 from evenhand.stats.efficiency import budget_to_reach, pareto
-from evenhand.stats.extrapolation import BetaFit, Estimate, fit_beta
+from evenhand.stats.extrapolation import BetaFit, fit_beta
 from evenhand.stats.intervals import Interval, behavior_interval, wilson
-from evenhand.stats.leads import leads_at_any_budget
-from evenhand.stats.paired import difference_interval, holm, mcnemar, sign_flip
+from evenhand.stats.paired import difference_interval, holm, mcnemar
 from evenhand.stats.ranking import crossings, macro_average, mean_score, ranks
-from evenhand.stats.sequential import confidence_sequence
 
 __all__ = [
     "BetaFit",
-    "Estimate",
     "Interval",
     "band",
     "behavior_interval",
     "bootstrap_band",
     "budget_to_reach",
     "cas_unbiased",
-    "confidence_sequence",
     "crossings",
     "difference_interval",
     "fit_beta",
     "holm",
-    "leads_at_any_budget",
     "macro_average",
     "mcnemar",
     "mean_score",
     "pareto",
     "ranks",
-    "sign_flip",
     "wilson",
 ]
