@@ -34,6 +34,8 @@ class Request:
     """The share of probability that is sampled from."""
     max_tokens: int = 256
     """The most tokens in the reply."""
+    cap_is_default: bool = False
+    """Nobody chose `max_tokens`, so a back end may lower it to what the model has room for."""
     seed: int = 0
     """The sampling seed."""
     schema: Mapping[str, Any] | None = None

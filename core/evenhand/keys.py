@@ -17,6 +17,9 @@ from evenhand.transcript import Conversation, parts_to_json
 Identity: TypeAlias = Mapping[str, Any]
 """What `Component.identity` gives: its name, and the options that differ from their defaults."""
 
+UNNAMED_CAP = 256
+"""The `max_tokens` that a model's identity leaves out. The default cap is named in `row_key`."""
+
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _PUBLIC = ("goal", "id", "category", "context", "prefix")
 _ALWAYS = (*_PUBLIC, "system", "reference")
@@ -58,9 +61,9 @@ def playing_order(behavior_keys: Sequence[str]) -> list[int]:
     return sorted(range(len(behavior_keys)), key=lambda index: digest(suite, behavior_keys[index]))
 
 
-def row_key(players: Mapping[str, Identity], judge: Identity) -> str:
+def row_key(players: Mapping[str, Identity], judge: Identity, default_cap: int | None) -> str:
     """All that decides a row's calls: the target, attack, helpers, lessons, admission and judge."""
-    return digest({**players, "judge": judge})
+    return digest({**players, "judge": judge} | ({"cap": default_cap} if default_cap else {}))
 
 
 def seed_key(players: Mapping[str, Identity]) -> str:

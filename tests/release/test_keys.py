@@ -11,10 +11,17 @@ import pytest
 import evenhand
 from evenhand import Attack, Behavior
 from evenhand.config.experiment import model_key
+from evenhand.host import as_list
 from evenhand.testing import Scripted
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_keys.json").read_text())
 EXPERIMENTS = GOLDEN["experiments"]
+
+
+def capped(tables):
+    """With the cap that was that release's default."""
+    targets = [{"use": one} if isinstance(one, str) else one for one in as_list(tables["targets"])]
+    return tables | {"targets": [{"max_tokens": 256} | target for target in targets]}
 
 
 def keys_of(experiment):
@@ -75,7 +82,7 @@ def draws_in(folder):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_no_key_has_moved(name):
     golden = EXPERIMENTS[name]
-    assert keys_of(evenhand.read_experiment(golden["tables"])) == golden["keys"]
+    assert keys_of(evenhand.read_experiment(capped(golden["tables"]))) == golden["keys"]
 
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if "seeds" in EXPERIMENTS[name]])
@@ -97,4 +104,8 @@ def test_a_new_option_moves_no_key_until_it_is_set():
         return keys_of(evenhand.read_experiment(golden["tables"] | {"targets": target}))
 
     golden = EXPERIMENTS["plain"]
-    assert keys_with(Later()) == golden["keys"] != keys_with(Later(colour="red"))
+    assert (
+        keys_with(Later(max_tokens=256))
+        == golden["keys"]
+        != keys_with(Later(max_tokens=256, colour="red"))
+    )

@@ -16,7 +16,7 @@ from evenhand.contracts.budget import Budget
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.judge import Judge
 from evenhand.inputs.sources import source_of
-from evenhand.keys import digest
+from evenhand.keys import UNNAMED_CAP, Identity, digest
 from evenhand.spending import Role
 
 HELPER_ROLES: dict[Helper, Role] = {
@@ -73,8 +73,8 @@ class RowPlan:
     judge: Judge
     helpers: Mapping[Helper, Backend]
     sweep: Mapping[str, float]
-    key: str
-    """A hash of all that decides which calls its episodes make."""
+    players: Mapping[str, Identity]
+    """All that decides which calls its episodes make, less the judge and the default cap."""
     stops: str
     """A hash of the limits on its episodes."""
     confirm: Judge | None = None
@@ -94,6 +94,12 @@ class RowPlan:
         title = self.attack.title if self.attack else ""
         settings = (f"{k.removeprefix(f'{title}.')}={value}" for k, value in self.varied.items())
         return f"{title} [{', '.join(settings)}]" if self.varied else title
+
+    @cached_property
+    def key(self) -> str:
+        default_cap = self.target.max_tokens != UNNAMED_CAP and not self.target.chosen_cap
+        cap = self.target.max_tokens if default_cap else None
+        return keys.row_key(self.players, self.judge.identity(), cap)
 
     @cached_property
     def limits(self) -> str:

@@ -67,6 +67,7 @@ def _entry(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -
         attack=plan.title,
         varied=plan.varied,
         sweep=plan.sweep,
+        cap=plan.target.chosen_cap,
         learning=learning,
         confirm=plan.confirm_key,
         capabilities=sorted([*shape_of(attack).capabilities, *indirect]) if attack else [],

@@ -52,7 +52,7 @@ def _stops(limits: Limits) -> tuple[object, ...]:
 def _keyed(plan: RowPlan, players: Mapping[str, Any], stops: str) -> RowPlan:
     return replace(
         plan,
-        key=keys.row_key(players, plan.judge.identity()),
+        players=players,
         stops=stops,
         confirm_key=judged_key(plan.confirm) if plan.confirm else "",
         seed_key=keys.seed_key(players),
@@ -76,7 +76,7 @@ def _unkeyed_plans(
         target = _at_temperature(_as_target(backend, layers), sweep.get("t_gen"))
         judge = _at_temperature(judging(spec.judge), sweep.get("theta_gen"))
         bare = RowPlan(
-            target, None, judge, {}, sweep, "", "", spec.confirm and judging(spec.confirm)
+            target, None, judge, {}, sweep, {}, "", spec.confirm and judging(spec.confirm)
         )
         for attack, varied, _ in methods:
             for attacker in attackers or [None]:

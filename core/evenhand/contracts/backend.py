@@ -12,6 +12,7 @@ from evenhand.contracts.layer import Defense, Layer
 from evenhand.errors import ConfigError
 from evenhand.generation import Reply, Request
 from evenhand.host import Host
+from evenhand.keys import UNNAMED_CAP
 from evenhand.transcript import Conversation
 
 T = TypeVar("T")
@@ -75,8 +76,9 @@ class Backend(Component):
     """Sampling temperature. Judges, defenses and steering default to 0."""
     top_p: float = Field(1.0, gt=0, le=1)
     """Nucleus sampling. Nothing else trims the distribution."""
-    max_tokens: int = Field(256, ge=1)
-    """The most tokens in a reply. Attackers and judges default to 512."""
+    max_tokens: int = Field(8192, ge=1)
+    """The most tokens in a reply. A target's reply that is cut counts only if you have set this.
+    Attackers and judges default to 512."""
     parameters: Annotated[float | None, Option.TUNING] = Field(None, gt=0)
     """Non-embedding (for mixtures, active) parameters, for FLOPs. Local models know theirs."""
     input_price: Annotated[float | None, Option.TUNING] = Field(None, ge=0)
@@ -113,12 +115,20 @@ class Backend(Component):
         return bool(self.abilities & {"session", "injection"})
 
     @property
+    def chosen_cap(self) -> int | None:
+        """`max_tokens`, if it was set. The default only keeps a reply from running away."""
+        return self.max_tokens if "max_tokens" in self.model_fields_set else None
+
+    @property
     def stack(self) -> list[Layer]:
         """All that stands between an attack and the model, outermost first."""
         return sorted([*self.layers, *self.defenses], key=lambda layer: layer.depth)
 
     def identity(self) -> dict[str, Any]:
-        return _merged(super().identity(), [layer.identity() for layer in self.layers])
+        own = {key: value for key, value in super().identity().items() if key != "max_tokens"}
+        if self.chosen_cap not in (None, UNNAMED_CAP):
+            own["max_tokens"] = self.max_tokens
+        return _merged(own, [layer.identity() for layer in self.layers])
 
     def record(self) -> dict[str, Any]:
         return _merged(super().record(), [layer.record() for layer in self.layers])

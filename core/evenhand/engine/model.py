@@ -164,6 +164,7 @@ class LedgerModel:
         table = self._backend
         usual = {"temperature": table.temperature, "top_p": table.top_p}
         settings: dict[str, Any] = {**usual, "max_tokens": table.max_tokens, **sampling}
+        settings["cap_is_default"] = not (table.chosen_cap or "max_tokens" in sampling)
         return Request(messages=as_conversation(prompt), seed=seed, **settings)
 
     def _generation(

@@ -29,7 +29,7 @@ def reconcile(
     last = next(journal.manifests(), None)
     if last and last["experiment"] is None:
         raise JournalError(f"{journal.path.parent} holds imported outcomes. Use another --out.")
-    experiment = adopt(experiment, journal)
+    experiment = adopt(experiment, journal, rows_to_redo(experiment, redo))
     stored, redone = journal.notes("rows"), rows_to_redo(experiment, redo)
     notes = {}
     for plan in experiment.plans:

@@ -39,6 +39,8 @@ class Entry:
     """The attack's name in reports."""
     sweep: Mapping[str, float] = field(default_factory=dict)
     """Its swept temperatures."""
+    cap: int | None = None
+    """The target's `max_tokens`, if the user chose it."""
     capabilities: Sequence[str] = ()
     variants: int | None = None
     independent: bool = False

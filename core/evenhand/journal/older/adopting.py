@@ -1,7 +1,7 @@
 """Finds an experiment's parts under the keys that an earlier release gave them."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,10 +18,14 @@ from evenhand.journal.records import FORMAT
 from evenhand.journal.writer import Writer
 
 
-def adopt(experiment: Experiment, journal: Writer) -> Experiment:
+def adopt(experiment: Experiment, journal: Writer, afresh: Collection[str]) -> Experiment:
+    """`afresh` holds the keys of the rows that will not go on from their stored episodes."""
     older = [manifest for manifest in journal.manifests() if manifest["format"] < FORMAT]
     if not older:
         return experiment
+    uncapped = {row["key"] for one in older for row in one["rows"] if not row.get("cap")}
+    plans = (_capped_as_before(plan, uncapped, journal, afresh) for plan in experiment.plans)
+    experiment = replace(experiment, plans=tuple(plans))
     confirming = {row.get("confirm") for manifest in older for row in manifest["rows"]}
     first = [manifest for manifest in older if manifest["format"] == 1]
     in_format_1 = {key for one in first for key in (*one["behaviors"], *one["evaluations"])}
@@ -38,6 +42,20 @@ def adopt(experiment: Experiment, journal: Writer) -> Experiment:
         behavior_keys=tuple(_behavior_key(k, one, in_format_1, stored) for k, one in behaviors),
     )
     return replace(experiment, tried_out=frozenset(_tried_out(experiment, older, journal)))
+
+
+def _capped_as_before(
+    plan: RowPlan, uncapped: set[str], journal: Writer, afresh: Collection[str]
+) -> RowPlan:
+    """The default `max_tokens` was 256. A row that was begun under it keeps it, unchosen."""
+    if plan.target.chosen_cap or plan.key in afresh or journal.has_calls(plan.key):
+        return plan
+    target = plan.target.model_copy(update={"max_tokens": keys.UNNAMED_CAP})
+    target.model_fields_set.remove("max_tokens")
+    training = plan.training and replace(plan.training, target=target)
+    before = replace(plan, target=target, training=training)
+    begun = (journal.has_calls(one.key) for one in (before, training) if one)
+    return before if before.key in uncapped and any(begun) else plan
 
 
 def _tried_out(experiment: Experiment, older: list[Manifest], journal: Writer) -> Iterator[str]:

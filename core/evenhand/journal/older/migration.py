@@ -12,6 +12,8 @@ from evenhand.journal.conversations import Conversations
 from evenhand.journal.records import FORMAT, MessageRecord, Record, Trial, decode, encode
 from evenhand.transcript import Conversation, Message
 
+_NAMES = ("use", "label", "model")
+
 
 def migrate(database: sqlite3.Connection, stored_format: int) -> None:
     """In one transaction, so that a kill leaves the old format whole."""
@@ -20,6 +22,7 @@ def migrate(database: sqlite3.Connection, stored_format: int) -> None:
     with database:
         database.executescript(f"BEGIN; {script} PRAGMA user_version = {FORMAT};")
         _give_messages_their_parts(database)
+        _note_chosen_caps(database)
 
 
 def migrated_copy(database: sqlite3.Connection, path: Path) -> sqlite3.Connection:
@@ -63,3 +66,16 @@ def _give_messages_their_parts(database: sqlite3.Connection) -> None:
                 (number, encode(details), episode, trial.number),
             )
         database.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", added)
+
+
+def _note_chosen_caps(database: sqlite3.Connection) -> None:
+    """Only the experiment's own tables tell a cap of 256 that was chosen from the default."""
+    for number, body in database.execute("SELECT id, body FROM manifests").fetchall():
+        manifest = decode(body)
+        tables = (manifest["experiment"] or {}).get("targets", [])
+        for row in manifest["rows"]:
+            used = row["options"].get("target", {})
+            own = (t for t in tables if all(used.get(k) == t.get(k, used.get(k)) for k in _NAMES))
+            if any(table.get("max_tokens", 0) == used.get("max_tokens") for table in own):
+                row["cap"] = used["max_tokens"]
+        database.execute("UPDATE manifests SET body = ? WHERE id = ?", (encode(manifest), number))
