@@ -66,7 +66,12 @@ class Request:
 
     def as_dicts(self) -> list[dict[str, Any]]:
         """The messages as OpenAI's chat API takes them, with a turn for each step and result."""
-        return [turn for message in self.messages for turn in _chat_turns(message)]
+        turns: list[dict[str, Any]] = []
+        for message in self.messages:
+            if turns and turns[-1]["role"] == "tool":  # Some templates take only an answer here.
+                turns.append({"role": "assistant", "content": ""})
+            turns += _chat_turns(message)
+        return turns
 
 
 def _chat_turns(message: Message) -> Iterator[dict[str, Any]]:

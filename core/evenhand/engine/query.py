@@ -35,7 +35,7 @@ class Query:
         self._layers = [layer for layer in target.stack if layer.passive or not passive_only]
         self.shared: dict[str, Any] = {}
         self.replies: list[Reply] = []
-        self._previewing = False
+        self._previewing = self._charged = False
 
     async def ask(self, prompt: Conversation, logprobs: int = 0) -> Reply:
         """A last assistant turn is a prefill."""
@@ -46,7 +46,7 @@ class Query:
         if not all(layer.passive for layer in self._layers):  # It may spend before it forwards.
             self.ledger.require_target_call()
         reply = await self.forward(0, prompt, sampling, "target")
-        if not self.replies:  # A defense answered without the model, which still counts.
+        if not self._charged:  # A defense answered without the model, which still counts.
             await self._model("target").once("unsent", {}, self._forwarded[0], _nothing)
         return reply
 
@@ -68,7 +68,8 @@ class Query:
         if depth == len(self._layers):
             if self._previewing:
                 raise _Seen
-            model = self._model(role if self.replies else "target")
+            model = self._model(role if self._charged else "target")
+            self._charged = True  # Now, since a layer may forward several at once.
             self.replies.append(await model.generate(conversation, **sampling))
             return self.replies[-1]
         layer = self._layers[depth]
@@ -107,7 +108,7 @@ class _LayerContext(Consulting):
 
     async def forward(self, conversation: Prompt, **sampling: Unpack[Sampling]) -> Reply:
         depth, given, role = self._inward
-        role = self._own_role if self.heard else role
+        self._inward = depth, given, self._own_role
         turns = as_conversation(conversation)
         self.heard.append(await self._query.forward(depth, turns, given | sampling, role))
         return self.heard[-1]
