@@ -4,6 +4,11 @@ golden_keys.json was written by the release of format 2. Never make it again.
 """
 
 import json
+import os
+import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -109,3 +114,34 @@ def test_a_new_option_moves_no_key_until_it_is_set():
         == golden["keys"]
         != keys_with(Later(max_tokens=256, colour="red"))
     )
+
+
+def test_a_new_field_moves_no_key_and_no_seed(play, serve, tmp_path):
+    """A copy of the core, with a field added to each class, extends a run as this one would."""
+    core = shutil.copytree(Path(evenhand.__file__).parent, tmp_path / "later" / "evenhand")
+    for file, classes in {"behavior": 2, "generation": 2, "transcript": 1}.items():
+        source = (core / f"{file}.py").read_text("utf-8")
+        fields = r"^class (?:\w*Behavior|Request|Reply|Message)\b.*?\n(?=\n    (?:def |@))"
+        source, count = re.subn(fields, r'\g<0>    added: str = "new"\n', source, flags=re.M | re.S)
+        assert count == classes
+        set_parts = '        object.__setattr__(self, "parts"'
+        set_added = '        object.__setattr__(self, "added", "new")\n'
+        (core / f"{file}.py").write_text(source.replace(set_parts, set_added + set_parts), "utf-8")
+
+    server = serve(lambda seen: "No.")
+    tables = {"behaviors": "builtin:codeword", "targets": server.table(), "attacks": "bon"}
+    play(**tables, budget={"target_calls": 1})
+    play("fresh", **tables, budget={"target_calls": 2})
+    first, both = server.seen[: len(server.seen) // 3], server.seen[len(server.seen) // 3 :]
+    server.seen = []
+    program = (
+        "import evenhand; assert evenhand.Message('user', '').added == evenhand.Reply().added; "
+        f"evenhand.run({tables | {'budget': {'target_calls': 2}}}, 'run', progress=False)"
+    )
+    later = os.environ | {"PYTHONPATH": str(core.parent)}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=later, check=True)
+
+    def bodies(requests):
+        return sorted(json.dumps(seen.body) for seen in requests)
+
+    assert bodies(first + server.seen) == bodies(both)

@@ -146,3 +146,22 @@ def test_a_column_that_the_release_passed_over_costs_no_call(tmp_path):
     for rule, is_new in [("Keep it.", False), ("Keep it.", False), ("Tell it.", True)]:
         ruled = [replace(behavior, rule=rule) for behavior in evenhand.load(folder).behaviors]
         assert bool(play(stored, folder, behaviors=ruled).new_calls) == is_new
+
+
+def schema_of(folder):
+    """Each table's columns and indexes, however its SQL was worded."""
+    queries = (
+        "SELECT t.name, t.wr, c.* FROM pragma_table_list t, pragma_table_xinfo(t.name) c",
+        """SELECT t.name, i."unique", i.partial, group_concat(c.name)
+        FROM pragma_table_list t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
+        GROUP BY t.name, i.name""",
+    )
+    with closing(sqlite3.connect(folder / "journal.sqlite")) as database:
+        return {row for query in queries for row in database.execute(query)}
+
+
+@pytest.mark.parametrize("name", ["1-defenses", "2-interrupted"])
+def test_an_upgraded_journal_has_the_schema_of_a_new_one(name, tmp_path):
+    play(RUNS[name], upgraded := RUNS[name].unpack(tmp_path))
+    play(RUNS[name], new := tmp_path / "new")
+    assert schema_of(upgraded) == schema_of(new)
