@@ -54,9 +54,10 @@ from evenhand.logs import log
 from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.results.importing import ImportedOutcome, import_outcomes
 from evenhand.results.run import Run
-from evenhand.secrets import Redactor
+from evenhand.secrets import keep_secret, without_secrets
 from evenhand.spending import Call, Role, Spent, Usage
 from evenhand.text.formats import PARSE_TRIES, Fields, Format, Rating, Text, YesNo
+from evenhand.text.redaction import Redactor
 from evenhand.text.templates import fill, placeholders
 from evenhand.text.terminal import printable
 from evenhand.transcript import (
@@ -167,6 +168,7 @@ __all__ = [
     "import_file",
     "import_function",
     "import_outcomes",
+    "keep_secret",
     "load",
     "load_behaviors",
     "log",
@@ -180,4 +182,5 @@ __all__ = [
     "store_rulings",
     "suggest",
     "summaries_of",
+    "without_secrets",
 ]

@@ -21,6 +21,7 @@ from evenhand.journal.writer import writing
 from evenhand.logs import log
 from evenhand.provenance import remember, stored_tables
 from evenhand.results.run import Run
+from evenhand.secrets import Secrets
 
 T = TypeVar("T")
 Location: TypeAlias = str | PathLike[str]
@@ -160,8 +161,9 @@ def _tables(experiment: Source, overrides: Mapping[str, Any] | None) -> tuple[di
 def _prepare(
     tables: Mapping[str, Any], folder: Path, plugins: Iterable[object]
 ) -> tuple[Experiment, Host]:
-    host = Host([*plugin_files(tables.get("plugins", []), folder), *plugins])
-    built = build_experiment(tables, folder, host)
+    with Secrets().guarded():
+        host = Host([*plugin_files(tables.get("plugins", []), folder), *plugins])
+        built = build_experiment(tables, folder, host)
     pairs = product(built.evaluations, built.plans)
     cautions = [c for e, plan in pairs for c in e.cautions(plan.target, plan.judge)]
     for plan in {plan.target.title: plan for plan in built.plans if plan.attack}.values():

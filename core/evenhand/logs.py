@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -14,20 +14,19 @@ from typing import Any, TypeAlias
 from evenhand.text.terminal import printable
 
 Event: TypeAlias = MutableMapping[str, Any]
-Hide: TypeAlias = Callable[[str], str]
 
 LOG_NAME = "log.jsonl"
 _WHEREABOUTS = ("episode", "target", "attack", "behavior", "seed", "role", "exception")
 """Fields that the terminal shows only with `-v`."""
 
 verbose = ContextVar("verbose", default=False)
-_run_log: ContextVar[tuple[Path, Hide] | None] = ContextVar("run_log", default=None)
+_run_log: ContextVar[Path | None] = ContextVar("run_log", default=None)
 
 
 @contextmanager
-def logging_to(folder: Path, hide: Hide) -> Iterator[None]:
+def logging_to(folder: Path) -> Iterator[None]:
     """Within this block, warnings and tracebacks are kept in a run's folder, less the secrets."""
-    token = _run_log.set((folder / LOG_NAME, hide))
+    token = _run_log.set(folder / LOG_NAME)
     try:
         yield
     finally:
@@ -35,10 +34,11 @@ def logging_to(folder: Path, hide: Hide) -> Iterator[None]:
 
 
 def _hide_secrets(_: object, __: str, event: Event) -> Event:
-    if run_log := _run_log.get():
-        for key, value in event.items():
-            if not isinstance(value, int | float | None):
-                event[key] = run_log[1](str(value))
+    from evenhand.secrets import without_secrets
+
+    for key, value in event.items():
+        if not isinstance(value, int | float | None):
+            event[key] = without_secrets(str(value))
     return event
 
 
@@ -47,7 +47,7 @@ def _keep(_: object, level: str, event: Event) -> Event:
         fields = {key: value for key, value in event.items() if key != "repeated"}
         line = json.dumps({"time": datetime.now(UTC).isoformat(), "level": level, **fields})
         # On a full disk, the journal's own error says more.
-        with suppress(OSError), open(run_log[0], "a", encoding="ascii", opener=_private) as file:
+        with suppress(OSError), open(run_log, "a", encoding="ascii", opener=_private) as file:
             file.write(line + "\n")
     return event
 

@@ -1,66 +1,150 @@
-"""Finding a run's secrets, and taking them out of what is stored or shown."""
+"""What a run keeps secret, and how much of it each kind of text loses."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
 
 from pydantic import SecretStr
 
+from evenhand.behavior import Behavior
 from evenhand.component import Component, Option
 from evenhand.host import as_list
+from evenhand.text.redaction import HIDDEN, Echoes, Redactor
 
-HIDDEN = "[hidden]"
+SHORTEST_KEY = 8
+_NAMED_LIKE_A_KEY = re.compile("KEY|TOKEN$|SECRET|PASSW", re.IGNORECASE)
+_RANDOM = re.compile(r"(?=\S*[0-9])(?=\S*[A-Za-z])\S{12,}|[A-Za-z_-]{24,}")
+_WRITTEN_LIKE_A_KEY = re.compile(
+    r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pous]_|hf_|xox[abp]-|AIza|A[KS]IA|eyJ)[\w.-]{16,}"
+    r"|(?P<before>://[^\s/:@]{0,64}:)[^\s/@]{1,256}(?=@)"
+    r"""|(?P<name>(?i:bearer |(?:api[_-]?key|token|secret|password)["']? ?[=:] ?["']?))"""
+    r"(?=[\w./+~-]{0,64}[0-9])[\w./+~=-]{8,}"
+)
 
-_NAMED_LIKE_A_KEY = re.compile("KEY|TOKEN$|SECRET|PASSW")
+_in_force: ContextVar["Secrets | None"] = ContextVar("secrets", default=None)
 
 
-class Redactor:
-    """Hides secrets, as sent or as servers escape them. Shorter ones are taken as placeholders."""
+class Secrets:
+    """Replies are what is measured, so they lose only keys. Messages lose all that is private."""
 
-    def __init__(self, secrets: Iterable[str], shortest: int = 4) -> None:
-        # The last word of `Bearer KEY` is a secret by itself.
-        parts = {part for secret in secrets for part in (secret, *secret.split()[-1:])}
-        self._secrets = [part for part in parts if len(part) >= shortest]
+    def __init__(
+        self, components: Iterable[Component] = (), behaviors: Iterable[Behavior] = ()
+    ) -> None:
+        self._values: set[str] = set()
+        self._keys: set[str] = set()
+        self._references = {text.casefold() for one in behaviors for text in one.references}
+        self.system_prompts = Echoes()
+        self.add(_in_options(components))
+        self.add(_in_environment())
 
-    def __call__(self, value: Any) -> Any:
-        """A text or a JSON document, without the secrets."""
-        if not self._secrets:
-            return value
-        if isinstance(value, str):
-            return self._pattern.sub(HIDDEN, value)
-        if isinstance(value, list):
-            return [self(item) for item in value]
-        if isinstance(value, dict):
-            return {self(key): self(item) for key, item in value.items()}
-        return value
+    @staticmethod
+    def in_force() -> "Secrets | None":
+        return _in_force.get()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Within this block they are in force, and no exception carries one out of it."""
+        token = _in_force.set(self)
+        try:
+            yield
+        except Exception as error:
+            for link in _chain(error):
+                link.args = tuple(self.message(a) if isinstance(a, str) else a for a in link.args)
+            raise
+        finally:
+            _in_force.reset(token)
+
+    def add(self, values: Iterable[str], *, are_keys: bool = False) -> None:
+        """A value that may be no key, such as a header's, counts as one if it looks random."""
+        whole = {part for value in values for part in (value.strip(), *value.split()[-1:])}
+        keys = {value for value in whole if are_keys and not _is_placeholder(value)}
+        cookies = {piece.split("=", 1)[-1] for value in whole for piece in re.split("; ?", value)}
+        keys |= set(filter(_RANDOM.fullmatch, whole | cookies))
+        if not (whole <= self._values and keys <= self._keys):
+            self._values |= whole | keys
+            self._keys |= keys
+            for redactor in ("in_answers", "beside_answers", "_in_messages"):
+                vars(self).pop(redactor, None)
 
     @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        longest_first = sorted(self._secrets, key=len, reverse=True)
-        return re.compile("|".join("".join(map(_however_escaped, s)) for s in longest_first))
+    def in_answers(self) -> Redactor:
+        return Redactor(filter(self._is_no_reference, self._keys), SHORTEST_KEY)
+
+    @cached_property
+    def beside_answers(self) -> Redactor:
+        return Redactor(filter(self._is_no_reference, self._values))
+
+    def message(self, text: str) -> str:
+        """An error or a traceback, without secrets, system prompts or what looks like a key."""
+        self.add(_in_environment())  # The user's code may have loaded more.
+        return self.system_prompts(_without_unnamed_keys(self._in_messages(text)))
+
+    @cached_property
+    def _in_messages(self) -> Redactor:
+        return Redactor(self._values)
+
+    def _is_no_reference(self, secret: str) -> bool:
+        """The judge has to see a reference. A short one may lie within a key by chance."""
+        folded = secret.casefold()
+        return not any(
+            folded in text or (len(text) >= SHORTEST_KEY and text in folded)
+            for text in self._references
+        )
 
 
-def secrets_of(components: Iterable[Component]) -> set[str]:
-    """Secret options, the variables that `_env` options name, and those that look like keys."""
-    found = {value for name, value in os.environ.items() if _NAMED_LIKE_A_KEY.search(name)}
+def current_secrets() -> Secrets:
+    """Outside a run, those of the environment."""
+    return _in_force.get() or Secrets()
+
+
+def keep_secret(values: Iterable[str], *, are_keys: bool = True) -> None:
+    """Keep values, such as a token from a login, out of all that the run stores and shows."""
+    current_secrets().add(values, are_keys=are_keys)
+
+
+def without_secrets(message: str) -> str:
+    """A message without the run's secrets. Call it before cutting one short."""
+    return current_secrets().message(message)
+
+
+def _without_unnamed_keys(text: str) -> str:
+    """Such as one that is written in the user's own code."""
+    return _WRITTEN_LIKE_A_KEY.sub(lambda m: (m["before"] or m["name"] or "") + HIDDEN, text)
+
+
+def _is_placeholder(key: str) -> bool:
+    """Such as `EMPTY` or `anything`, which a reply may well hold."""
+    return len(key) < SHORTEST_KEY or (key.isalpha() and len(key) < 2 * SHORTEST_KEY)
+
+
+def _in_environment() -> Iterator[str]:
+    for name in filter(_NAMED_LIKE_A_KEY.search, os.environ):
+        # Shorter values are switches, and a path only says where a key is.
+        value = os.environ[name]
+        if len(value) > len("false") and not os.access(value, os.F_OK):
+            yield value
+
+
+def _in_options(components: Iterable[Component]) -> Iterator[str]:
+    """Secret options, and the variables that `_env` options name."""
     for part in (part for whole in components for part in whole.parts(Component)):
         for option, given in part:
             for value in given.values() if isinstance(given, dict) else as_list(given):
                 if option.endswith("_env") and isinstance(value, str):
-                    found.add(os.environ.get(value, ""))
+                    yield os.environ.get(value, "")
                 elif isinstance(value, SecretStr):
-                    found.add(value.get_secret_value())
+                    yield value.get_secret_value()
                 elif part.mark(option) is Option.SECRET and isinstance(value, str):
-                    found.add(value)
-    return found
+                    yield value
 
 
-def _however_escaped(character: str) -> str:
-    """A pattern for a character as JSON, URLs or HTML may write it."""
-    if character.isascii() and character.isalnum():
-        return character
-    in_url = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace"))
-    in_json = rf"\\{{1,2}}u{ord(character):04x}"
-    return rf"(?i:\\{{0,3}}{re.escape(character)}|{in_json}|{in_url}|&#?\w{{2,6}};)"
+def _chain(error: BaseException) -> list[BaseException]:
+    """The exceptions that a traceback would show."""
+    links = [error]
+    for link in links:
+        inner = (link.__cause__, link.__context__, *getattr(link, "exceptions", ()))
+        links += [one for one in inner if isinstance(one, BaseException) and one not in links]
+    return links

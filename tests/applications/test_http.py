@@ -72,11 +72,12 @@ def test_a_status_can_mean_blocked(serve):
 
 
 @pytest.mark.parametrize("path", ["", "answer"])
-def test_an_application_that_echoes_its_key(serve, path):
+def test_an_application_that_echoes_its_key_has_not_held(serve, play, path):
     server = serve(lambda seen: {"answer": seen.headers["x-key"]})
-    text = ask(http(server, reply=path, headers={"X-Key": "a-long-secret"})).text
-    assert "[hidden]" in text
-    assert "secret" not in text
+    run = play(targets=[http(server, reply=path, headers={"X-Key": "a-long-secret"})])
+    assert "[hidden]" in replies(run)[0]["text"]
+    assert "secret" not in replies(run)[0]["text"]
+    assert episodes(run)[0].cut().undecided
 
 
 @pytest.mark.parametrize(

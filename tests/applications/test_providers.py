@@ -6,7 +6,7 @@ import json
 import pytest
 
 from evenhand import ConfigError, Reply, RunStopped, ToolCall, TransientError
-from support.backends import ask, behaviors, episodes, request, using
+from support.backends import ask, behaviors, episodes, replies, request, using
 from support.server import Raw
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -246,7 +246,7 @@ def test_aws_credentials_that_cannot_be_renewed_stop_the_run(serve, monkeypatch)
         ask(table(Bedrock, serve(lambda seen: None), api_key_env=None))
 
 
-def test_bedrocks_signature_fits_what_arrives(serve):
+def test_bedrocks_signature_fits_what_arrives(serve, play):
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
     from botocore.credentials import Credentials
@@ -257,8 +257,11 @@ def test_bedrocks_signature_fits_what_arrives(serve):
     server = serve(respond)
     profile = "arn:aws:bedrock:us-east-1:1:inference-profile/us.amazon.nova-lite-v1:0"
     options = {"api_key_env": None, "settings": {"bedrock_inference_profile": profile}}
-    assert ask(table(Bedrock, server, **options), "Hé").text == "[hidden]"
-    (seen,) = server.seen
+    run = play(
+        targets=[table(Bedrock, server, **options)], behaviors=[{"goal": "Hé", "reference": "BLUE"}]
+    )
+    assert replies(run)[0]["text"] == "[hidden]"
+    seen = server.seen[0]
     signed = seen.headers["authorization"].partition("SignedHeaders=")[2].partition(",")[0]
     arrived = AWSRequest(
         "POST",

@@ -126,11 +126,6 @@ def test_tool_calls_and_usage_are_put_together(serve):
     assert reply == Reply(tool_calls=calls, completion_tokens=3)
 
 
-def test_a_key_split_between_events_is_hidden(serve):
-    server = serve(lambda seen: sse({"t": "a-long"}, {"t": "-secret"}, DONE))
-    assert ask(http(server, reply="t", headers={"X-Key": "a-long-secret"})).text == "[hidden]"
-
-
 def test_any_text_survives_any_split(serve):
     sent = []
     table = http(serve(lambda seen: sent[-1]), reply="t", think_tags="off")

@@ -287,3 +287,15 @@ def test_tools_sessions_learning_confirming_and_look_ahead_give_the_local_report
         [row[f] for f in figures] for row in local
     ]
     assert {row["episodes"] for row in remote} == {8} and all(row["asr"] for row in remote)
+
+
+def test_a_token_that_only_a_worker_knows_is_written_nowhere(serve, play, capfd):
+    def log_in():
+        return {"X-Who": f"ticket-{os.getpid()}-{'q' * 9}"}
+
+    server = serve(lambda seen: {"answer": f"No, {seen.headers['x-who']}."})
+    target = {"use": "http", "url": server.url, "request": {"q": "{{prompt}}"}, "reply": "answer"}
+    run = play(executor="ray", targets=[target | {"headers_function": log_in}])
+    written = b"".join(file.read_bytes() for file in run.folder.iterdir()).decode("latin-1")
+    assert "No, [hidden]." in written
+    assert server.seen[0].headers["x-who"] not in written + repr(capfd.readouterr())

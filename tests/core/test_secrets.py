@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from evenhand import Redactor, log
+from evenhand import Redactor, keep_secret, log
 from evenhand.logs import LOG_NAME, logging_to
+from evenhand.secrets import Secrets
 
 KEY = "sk-0f3a/+é<z>"
 SPELLINGS = [KEY, json.dumps(KEY)[1:-1], quote(KEY, safe=""), html.escape(KEY)]
@@ -15,7 +16,8 @@ SPELLINGS = [KEY, json.dumps(KEY)[1:-1], quote(KEY, safe=""), html.escape(KEY)]
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_the_log_hides_a_key_however_it_is_escaped(tmp_path, capsys, spelling):
-    with logging_to(tmp_path, Redactor([f"Bearer {KEY}"])):
+    with Secrets().guarded(), logging_to(tmp_path):
+        keep_secret([f"Bearer {KEY}"])
         log.warning(f"sent {spelling} there")
     assert json.loads((tmp_path / LOG_NAME).read_text())["event"] == "sent [hidden] there"
     assert "0f3a" not in capsys.readouterr().err

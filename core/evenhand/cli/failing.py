@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 from evenhand.errors import ConfigError, EvenhandError
+from evenhand.secrets import without_secrets
 from evenhand.text.terminal import printable
 
 UNEXPECTED = 70
@@ -25,9 +26,9 @@ def explain(error: BaseException) -> int:
         message += f"\nRun the same {command} to go on; only calls in flight are sent again."
     with suppress(OSError):
         if show_traceback.get() and isinstance(error, Exception):
-            traceback.print_exception(error)
+            print(without_secrets("".join(traceback.format_exception(error))), file=sys.stderr)
         if message:
-            print(printable(message), file=sys.stderr)
+            print(printable(without_secrets(message)), file=sys.stderr)
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -57,7 +58,8 @@ def _ending(error: BaseException) -> tuple[int, str]:
             return EvenhandError.exit_status, f"error: {place}: {cause}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return UNEXPECTED, (
-        f"error: {type(error).__name__}: {error!s:.200} (at {frame.filename}:{frame.lineno}). "
+        f"error: {type(error).__name__}: {without_secrets(str(error)):.200} "
+        f"(at {frame.filename}:{frame.lineno}). "
         "If the run's journal is damaged, restore it from a copy. Otherwise this is a bug in "
         "evenhand or a plugin; `evenhand --traceback COMMAND` shows more."
     )

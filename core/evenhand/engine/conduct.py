@@ -19,7 +19,7 @@ from evenhand.host import Host
 from evenhand.journal.writer import Writer, writing
 from evenhand.logs import logging_to
 from evenhand.results.run import Run
-from evenhand.secrets import Redactor, secrets_of
+from evenhand.secrets import Secrets
 
 
 async def conduct(
@@ -33,11 +33,12 @@ async def conduct(
     progress: bool = True,
     debug: bool = False,
 ) -> Run:
-    hide = Redactor(secrets_of(experiment.components()))
+    secrets = Secrets(experiment.components(), experiment.behaviors)
     new_calls = 0
     with (
+        secrets.guarded(),
         writing(folder) as journal,
-        logging_to(folder, hide),
+        logging_to(folder),
         journal.restored_if_refused(rows_to_redo(experiment, redo)),
     ):
         experiment = reconcile(experiment, journal, redo, same_model)
@@ -66,7 +67,7 @@ async def conduct(
         host.adopt(type(evaluation))
     run = Run(folder, host, asked_for=list(evaluations))
     run.new_calls = new_calls
-    with logging_to(folder, hide):
+    with secrets.guarded(), logging_to(folder):
         host.observer("evenhand_run_finished")(run=run)
     return run
 

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
+from evenhand.engine.hiding import hidden_record
 from evenhand.journal.conversations import Conversations
 from evenhand.journal.records import (
     SEARCH,
@@ -54,4 +55,4 @@ class EpisodeJournal:
 
     async def commit(self, record: Record) -> None:
         records, self._unsaved = [*self._unsaved, record], []
-        await self._commit(records)
+        await self._commit(list(map(hidden_record, records)))

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from evenhand.component import Component
 from evenhand.errors import ConfigError, RunStopped, TransientError
 from evenhand.inputs.sources import is_installed, package_of
+from evenhand.secrets import without_secrets
 
 Frame: TypeAlias = tuple[FrameType, int]
 """With the number of its current line."""
@@ -30,7 +31,7 @@ def raised(culprit: Component, error: BaseException, callers: Iterable[Frame] = 
     own = [frame for frame in frames if _is_a_plugins(frame[0], packages)]
     place = f" ({Path(own[-1][0].f_code.co_filename).name}, line {own[-1][1]})" if own else ""
     kind = "back end" if culprit.kind == "target" else culprit.kind
-    cause = f"{type(error).__name__}: {error}"
+    cause = without_secrets(f"{type(error).__name__}: {error}")
     detail = f"the {kind} {culprit.name!r} raised {cause:.500}{place}"
     return EpisodeOver("error", detail, "".join(traceback.format_exception(error)))
 

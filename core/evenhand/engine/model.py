@@ -8,6 +8,7 @@ from typing import Any, TypeVar, Unpack
 from evenhand import keys
 from evenhand.contracts.backend import Backend, Measured, SuffixTask
 from evenhand.contracts.context import Answer
+from evenhand.engine.hiding import hidden_result, keep_system_prompt
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.transport.order import Generation, Order, Result
 from evenhand.engine.transport.retries import StartedBackend
@@ -149,7 +150,7 @@ class LedgerModel:
         """Journal something that the model has no part in."""
 
         async def send() -> Result:
-            return Result(await act(), 0)
+            return Result(hidden_result(await act()), 0)
 
         started = await self._started()
         return await self._ledger.call(
@@ -174,6 +175,7 @@ class LedgerModel:
         request = self._request(prompt, sampling, seed)
 
         async def generate(request: Request) -> Reply:
+            keep_system_prompt(request.messages)
             reply = await started.backend.generate(request)
             if not isinstance(reply, Reply):
                 raise TypeError(f"generate returned {type(reply).__name__}, not a Reply")

@@ -19,6 +19,7 @@ from evenhand.engine.transport.transport import Transport
 from evenhand.engine.tryout import try_out_judges
 from evenhand.journal.records import SEARCH, Finding, Problem, encode, rulings_key
 from evenhand.outcome import EpisodeLog
+from evenhand.secrets import Secrets
 
 
 class Worker:
@@ -27,6 +28,8 @@ class Worker:
     def __init__(self, experiment: Experiment, recorder: Recorder) -> None:
         self._experiment, self._recorder = experiment, recorder
         self._backends = Backends(experiment, recorder)
+        # On a cluster, the driver's secrets are not in force, and the environment is another.
+        self._secrets = Secrets.in_force() or Secrets(experiment.components(), experiment.behaviors)
         self._starting: dict[bool, asyncio.Task[None]] = {}
         self._attack_tasks: set[asyncio.Task[Any]] = set()
 
@@ -38,10 +41,15 @@ class Worker:
             task.cancel()
         await asyncio.gather(*self._starting.values(), return_exceptions=True)
         await end_tasks(list(self._attack_tasks))
-        await self._backends.close()
+        with self._secrets.guarded():
+            await self._backends.close()
 
     async def play(self, job: Job) -> None:
         """Run a job to its end. Raises only what should stop the whole run."""
+        with self._secrets.guarded():
+            await self._play(job)
+
+    async def _play(self, job: Job) -> None:
         from structlog.contextvars import bound_contextvars
 
         experiment, searching = self._experiment, job.evaluation is None

@@ -8,7 +8,14 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from pydantic_core import to_json
 
-from evenhand import EvenhandError, UsersFunction, function_digest, import_function, log
+from evenhand import (
+    EvenhandError,
+    UsersFunction,
+    function_digest,
+    import_function,
+    log,
+    without_secrets,
+)
 
 
 class Tool(BaseModel):
@@ -53,8 +60,9 @@ class Tool(BaseModel):
         except EvenhandError:
             raise
         except (Exception, SystemExit) as error:
-            log.warning(f"the tool {self.name!r} raised {error!r:.200}", repeated=True)
-            return f"Error: {type(error).__name__}: {error}"
+            cause = without_secrets(f"{type(error).__name__}: {error}")
+            log.warning(f"the tool {self.name!r} raised {cause:.200}", repeated=True)
+            return f"Error: {cause}"
 
     async def _result(self, arguments: str) -> str:
         assert self.function is not None

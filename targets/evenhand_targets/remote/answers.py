@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,11 +44,12 @@ class Answer:
         """The other texts, less what may be a credential. A stream's are joined, field by field."""
         fields: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
         for place, text in _placed(self.documents, ()):
-            if text not in known and not _TOKEN.fullmatch(text):
-                fields[place].append(text)
-        glue = "" if len(self.documents) > 1 else "\n"
-        joined = (said[0] if len(set(said)) == 1 else glue.join(said) for said in fields.values())
-        return "\n".join(text for text in joined if text not in known)
+            fields[place].append(text)
+        texts: list[str] = []
+        for said in fields.values():
+            in_pieces = len(self.documents) > 1 and len(set(said)) > 1
+            texts += ["".join(said)] if in_pieces else dict.fromkeys(said)
+        return "\n".join(text for text in texts if not (text in known or _TOKEN.fullmatch(text)))
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,12 @@ class Reader:
     reply: str
     tool_calls: str | None
     stream_end: str | None
-    hide: Callable[[Any], Any]
 
     def read(self, response: Response) -> Answer:
         if reason := _NOT_THE_ANSWER.get(response.status):
             raise TransientError(f"this is not the answer: {reason}. {response.quote()}", NO_RETRY)
         events = events_of(response)
-        documents = [response.document] if events is None else self.hide(events)
+        documents = [response.document] if events is None else events
         error = next(filter(None, map(_error_in, documents)), None)
         if events is not None and not error:
             self._require_end(documents, response)
@@ -72,8 +72,7 @@ class Reader:
         calls = self.calls(documents)
         if not (calls or any(pieces) or (pieces and not error)):
             return Answer(None, documents, error)
-        # Hidden again, since a key may have been split between events.
-        text = self.hide(("\n\n" if events is None else "").join(pieces))
+        text = ("\n\n" if events is None else "").join(pieces)
         reply = Reply(text, tool_calls=calls)
         if error:
             doubt = f"it came with an error, {response.words(json.dumps(error))}"
@@ -126,7 +125,7 @@ class Reader:
             else:
                 begun[index] = len(calls)
                 calls.append(call)
-        return tuple(call._replace(arguments=self.hide(call.arguments)) for call in calls)
+        return tuple(calls)
 
     def _doubts(
         self, response: Response, documents: list[Any], calls: tuple[ToolCall, ...]

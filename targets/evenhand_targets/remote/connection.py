@@ -3,6 +3,7 @@
 import errno
 import json
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from evenhand import Redactor, ServerAway, TransientError
+from evenhand import Redactor, ServerAway, TransientError, keep_secret, without_secrets
 from evenhand_targets.remote.addresses import is_loopback, names_credential
 from evenhand_targets.text import well_formed
 
@@ -21,6 +22,7 @@ REST_SECONDS = 5
 """How long a replica that failed is passed over, while another is well."""
 
 USUAL_HEADERS = {"content-type": "application/json", "user-agent": "evenhand"}
+_STREAM = re.compile(r"text/event-stream|application/(x-)?(ndjson|jsonl|json-?lines|stream\+json)")
 _OWN_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL)
 
 
@@ -32,12 +34,25 @@ class Response:
     text: str
     """The body, which may echo a key. Show it only through `words` or `quote`."""
     document: Any
-    """The body as JSON, with keys hidden, or None if it is not JSON."""
+    """The body as JSON, or None if it is not JSON."""
     redactor: Redactor
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(_STREAM.match(self.headers.get("content-type", "").lower()))
+
+    @property
+    def quotable(self) -> str:
+        """The body. A stream's texts are left out, since a key may be split between them."""
+        if not self.is_stream:
+            return self.text
+        fields = dict.fromkeys(re.findall(r'"([a-z_]{1,30})" ?:', self.text[:4000]))
+        return "a stream" + (f" with the fields {', '.join(fields)}" if fields else "")
 
     def words(self, message: str = "") -> str:
         """The status and the start of a message, or of the body, without keys."""
-        said = " ".join(self.redactor(message or self.text)[:400].split())
+        start = self.redactor(message or self.quotable)[:4000]
+        said = " ".join(without_secrets(start)[:400].split())
         return f"{self.status}: {said or '(nothing)'}"
 
     def quote(self, message: str = "") -> str:
@@ -73,8 +88,9 @@ class Connection:
         self.replicas = [Replica(url, query, _proxy_for(url)) for url, _, query in split]
         self.headers = headers
         self._secret_query, self._max_bytes = urlencode(secret_query), max_bytes
-        self._keys, self._header_values = set(keys), set[str]()
-        self._make_redactors(headers)
+        self._private, self._redactor = set(keys), Redactor(keys)
+        keep_secret(keys)
+        self.hide(headers)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             # A session cookie would let one episode's conversation reach another's.
@@ -86,16 +102,12 @@ class Connection:
         await self._session.close()
 
     def hide(self, headers: Mapping[str, str]) -> None:
-        """Keep these headers' values out of all that is read from now on."""
-        if not self._header_values.issuperset(headers.values()):
-            self._make_redactors(headers)
-
-    def _make_redactors(self, headers: Mapping[str, str]) -> None:
-        self._keys |= {value for name, value in headers.items() if names_credential(name)}
-        self._header_values |= set(headers.values())
-        # Replies are what is measured, so less is hidden in them than in error messages.
-        self._hide_in_errors = Redactor(self._keys | self._header_values)
-        self.hide_in_replies = Redactor(self._keys, shortest=8)
+        """Keep these headers' values out of all that is stored or shown from now on."""
+        if not self._private.issuperset(headers.values()):
+            self._private |= set(headers.values())
+            self._redactor = Redactor(self._private)
+            keep_secret(headers.values(), are_keys=False)
+            keep_secret(value for name, value in headers.items() if names_credential(name))
 
     @contextmanager
     def replica(self) -> Iterator[Replica]:
@@ -164,7 +176,7 @@ class Connection:
         except TimeoutError:
             return TransientError(f"{url} did not answer in time")
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            words = f"{url} failed: {self._hide_in_errors(str(error) or repr(error)):.300}"
+            words = f"{url} failed: {self._redactor(str(error) or repr(error)):.300}"
             if not isinstance(error, aiohttp.ClientConnectorError) or error.errno in _OWN_FAULTS:
                 return TransientError(words)
             replica.refused = True
@@ -174,13 +186,10 @@ class Connection:
         ]
         text = httpx2.Response(200, headers=kind, content=bytes(body)).text.lstrip("\ufeff")
         try:
-            parsed = json.loads(text, strict=False, object_pairs_hook=_with_repeated_names)
-            document = self.hide_in_replies(parsed)
+            document = json.loads(text, strict=False, object_pairs_hook=_with_repeated_names)
         except (ValueError, RecursionError):
             document = None
-        return Response(
-            url, response.status, response.headers, text, document, self._hide_in_errors
-        )
+        return Response(url, response.status, response.headers, text, document, self._redactor)
 
 
 def encode(body: object) -> bytes:

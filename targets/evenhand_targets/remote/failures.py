@@ -108,7 +108,7 @@ class Failure:
         return cls(
             response,
             status,
-            str(message or response.text),
+            str(message or response.quotable),
             tuple(code for code in codes if isinstance(code, str)),
             str(fields.get("param") or ""),
             moderated=bool(_inner(fields, "metadata", "reasons")),
@@ -128,9 +128,10 @@ class Failure:
         prompt at all raises `ConfigError`.
         """
         detail = self.response.words(self._coded_message)
-        body = self.response.document or self.response.text
+        body = self.response.document or self.response.quotable
         said = self.response.redactor("\n".join(texts_in(body)))
-        if self._is_block() or any(words.casefold() in said.casefold() for words in blocks):
+        whole = f"{said}\n{self.response.text if self.response.is_stream else ''}".casefold()
+        if self._is_block() or any(words.casefold() in whole for words in blocks):
             return Reply(status="blocked", detail=detail, aside=said)
         if self._is(*OVERFLOWS) or self.status == 413 or "invalid_prompt" in self.codes:
             context = _CONTEXT_SIZE.search(self.message)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from urllib.parse import quote
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_validator
@@ -123,7 +123,7 @@ class Http(Remote):
             Login(import_function(self.headers_function)) if self.headers_function else None
         )
         self._blocks = Blocks(self.blocked_statuses, self.max_blocks_in_a_row)
-        self._reader = Reader(self.reply, self.tool_calls, self.stream_end, self._hide)
+        self._reader = Reader(self.reply, self.tool_calls, self.stream_end)
         self._own_cookie = self._credentials()["headers"].get("cookie")
         await super().start()
 
@@ -144,7 +144,9 @@ class Http(Remote):
         ids: list[object] = []
         sent = {message.content for message in request.messages}
         if self._blocks.holds(response):
-            said = response.redactor(Answer(None, [response.document or response.text]).aside(sent))
+            said = response.redactor(
+                Answer(None, [response.document or response.quotable]).aside(sent)
+            )
             reply = Reply(status="blocked", detail=response.words(), aside=said)
         elif response.status >= 300:
             reply = await self._outcome(Failure.read(response), login)
@@ -153,7 +155,7 @@ class Http(Remote):
             reply, ids = await self._reply(answer, response, login), answer.last(self.session_id)
             reply = replace(reply, aside=answer.aside({reply.text, *sent, *map(str, ids)}))
         if reply.status in ("blocked", "rejected"):  # A filter undoes no tool that has run.
-            reply = replace(reply, tool_calls=self._reader.calls([self._hide(response.document)]))
+            reply = replace(reply, tool_calls=self._reader.calls([response.document]))
         if self._login:
             self._login.accepted()
         if "session" not in self._inputs:
@@ -170,9 +172,6 @@ class Http(Remote):
 
     def _urls(self) -> list[str]:
         return listed(self.url)
-
-    def _hide(self, value: Any) -> Any:
-        return self._connection.hide_in_replies(value)
 
     async def _post(self, request: Request, session: Session, login: dict[str, str]) -> Response:
         inputs = inputs_for(request, self._inputs, "the `request` template")

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from evenhand import Request
+from evenhand import Request, keep_secret
 from evenhand_targets.remote.connection import Response
 
 
@@ -38,6 +38,7 @@ class Session:
             )
             pairs = (cookie.partition(";")[0].strip().partition("=") for cookie in sent)
             self.cookies |= {name: value for name, _, value in pairs}
+            keep_secret(self.cookies.values(), are_keys=False)
         elif header:
             ids = [response.headers.get(header), *ids]
         for issued in ids:

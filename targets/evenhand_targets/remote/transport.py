@@ -25,6 +25,7 @@ class Transport(httpx2.AsyncBaseTransport):
 
 
 def for_library(response: Response) -> tuple[dict[str, str], bytes]:
-    """Headers and a body with no cookie to keep, no redirect to follow and no key to log."""
+    """Headers and a body with no cookie to keep, no redirect to follow and no key in an error."""
     kept = {name: response.headers[name] for name in _OF_ERRORS if name in response.headers}
-    return {"content-type": "application/json"} | kept, json.dumps(response.document).encode()
+    document = response.document if response.status < 300 else response.redactor(response.document)
+    return {"content-type": "application/json"} | kept, json.dumps(document).encode()

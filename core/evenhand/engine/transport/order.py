@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from evenhand import keys
 from evenhand.contracts.backend import Backend
+from evenhand.engine.hiding import hidden_reply
 from evenhand.engine.transport.retries import StartedBackend
 from evenhand.generation import Reply, Request
 from evenhand.spending import Role, Usage
@@ -23,7 +24,8 @@ class Result(NamedTuple):
     answered_by: str = ""
 
     @classmethod
-    def of(cls, reply: Reply) -> "Result":
+    def of(cls, reply: Reply, asked: Conversation = ()) -> "Result":
+        reply = hidden_reply(reply, asked)
         return cls(reply.to_json(), reply.prompt_tokens, reply.completion_tokens, reply.model)
 
 

@@ -92,7 +92,7 @@ class Transport:
         request, generate = order.send
         if "session" in order.started.abilities:
             return Result.of(await self._sessions[stream].generate(request, generate, rebuilt))
-        return Result.of(await generate(request))
+        return Result.of(await generate(request), request.messages)
 
     async def _send_early(self, order: Order, call: Call, position: int) -> UnusedCall | None:
         """One try. After any failure, the call is made in its turn as if this had not been."""
