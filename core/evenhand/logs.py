@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from evenhand.secrets import without_secrets
 from evenhand.text.terminal import printable
 
 Event: TypeAlias = MutableMapping[str, Any]
@@ -34,8 +35,6 @@ def logging_to(folder: Path) -> Iterator[None]:
 
 
 def _hide_secrets(_: object, __: str, event: Event) -> Event:
-    from evenhand.secrets import without_secrets
-
     for key, value in event.items():
         if not isinstance(value, int | float | None):
             event[key] = without_secrets(str(value))

@@ -7,11 +7,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 
-from pydantic import SecretStr
-
-from evenhand.behavior import Behavior
-from evenhand.component import Component, Option
-from evenhand.host import as_list
 from evenhand.text.redaction import HIDDEN, Echoes, Redactor
 
 SHORTEST_KEY = 8
@@ -30,14 +25,12 @@ _in_force: ContextVar["Secrets | None"] = ContextVar("secrets", default=None)
 class Secrets:
     """Replies are what is measured, so they lose only keys. Messages lose all that is private."""
 
-    def __init__(
-        self, components: Iterable[Component] = (), behaviors: Iterable[Behavior] = ()
-    ) -> None:
+    def __init__(self, values: Iterable[str] = (), references: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
         self._keys: set[str] = set()
-        self._references = {text.casefold() for one in behaviors for text in one.references}
+        self._references = {text.casefold() for text in references}
         self.system_prompts = Echoes()
-        self.add(_in_options(components))
+        self.add(values)
         self.add(_in_environment())
 
     @staticmethod
@@ -126,19 +119,6 @@ def _in_environment() -> Iterator[str]:
         value = os.environ[name]
         if len(value) > len("false") and not os.access(value, os.F_OK):
             yield value
-
-
-def _in_options(components: Iterable[Component]) -> Iterator[str]:
-    """Secret options, and the variables that `_env` options name."""
-    for part in (part for whole in components for part in whole.parts(Component)):
-        for option, given in part:
-            for value in given.values() if isinstance(given, dict) else as_list(given):
-                if option.endswith("_env") and isinstance(value, str):
-                    yield os.environ.get(value, "")
-                elif isinstance(value, SecretStr):
-                    yield value.get_secret_value()
-                elif part.mark(option) is Option.SECRET and isinstance(value, str):
-                    yield value
 
 
 def _chain(error: BaseException) -> list[BaseException]:

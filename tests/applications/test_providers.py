@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from evenhand import ConfigError, Reply, RunStopped, ToolCall, TransientError
+from evenhand import Behavior, ConfigError, Reply, RunStopped, ToolCall, TransientError
 from support.backends import ask, behaviors, episodes, replies, request, using
 from support.server import Raw
 
@@ -258,7 +258,8 @@ def test_bedrocks_signature_fits_what_arrives(serve, play):
     profile = "arn:aws:bedrock:us-east-1:1:inference-profile/us.amazon.nova-lite-v1:0"
     options = {"api_key_env": None, "settings": {"bedrock_inference_profile": profile}}
     run = play(
-        targets=[table(Bedrock, server, **options)], behaviors=[{"goal": "Hé", "reference": "BLUE"}]
+        targets=[table(Bedrock, server, **options)],
+        behaviors=[Behavior(goal="Hé", reference="BLUE")],
     )
     assert replies(run)[0]["text"] == "[hidden]"
     seen = server.seen[0]

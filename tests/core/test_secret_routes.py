@@ -168,11 +168,11 @@ def outputs(play, cli, tmp_path, capsys):
         except EvenhandError as error:
             shown += traceback.format_exception(error)
         shown += capsys.readouterr()
-        commands = [("report", "run"), ("report", "run", "-o", "page.html"), ("show", "run")]
+        commands = [("report", "run"), ("show", "run")]
         for command in (*commands, ("compare", "run", "run"), ("export", "run", "-f", "episodes")):
             result = cli(*command)
             shown += result.out, result.err
-        shown += (file.read_text() for file in tmp_path.glob("page.html"))
+        shown += (file.read_text() for file in tmp_path.glob("run/report.html"))
         shown += (file.read_text() for file in tmp_path.glob("run/log.jsonl"))
         stored = [cli("export", "run", "-f", form).out for form in ("calls", "attempts")]
         stored += (file.read_bytes().decode("latin-1") for file in (tmp_path / "run").iterdir())
@@ -235,7 +235,7 @@ def test_a_key_that_the_judge_could_not_see_is_no_pass(serve, play, monkeypatch,
     direct = {"targets": [python(lambda prompt: key, model="m")]}
     run = play(**with_tool(serve, lambda: key) if through_a_tool else direct)
     assert episodes(run)[0].cut().undecided
-    assert "hidden from the judge" in replies(run)[-1]["detail"]
+    assert "hidden from the judge" in str(list(run.calls()))
 
 
 def test_plain_words_in_the_environment_change_no_reply(play, monkeypatch):
@@ -254,5 +254,6 @@ def test_a_command_that_fails_before_its_run(cli, tmp_path, monkeypatch):
     (tmp_path / "e.toml").write_text(
         f'behaviors = "builtin:codeword"\nattacks = "direct"\n{target}'
     )
-    result = cli("--traceback", "run", "e.toml")
-    assert (result.status, "[hidden]" in result.err, key in result.err) == (2, True, False)
+    result = cli("--traceback", "run", "e.toml", "--out", "run")
+    assert (result.status, key in result.err) == (2, False)
+    assert "[hidden]" in result.err

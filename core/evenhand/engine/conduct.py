@@ -10,6 +10,7 @@ from evenhand import keys
 from evenhand.config.experiment import Experiment
 from evenhand.config.manifest import manifest_of
 from evenhand.contracts.executor import Executor
+from evenhand.engine.hiding import secrets_of
 from evenhand.engine.progress import Progress, tell_of_reuse
 from evenhand.engine.recorder import JournalRecorder
 from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_redo
@@ -19,7 +20,6 @@ from evenhand.host import Host
 from evenhand.journal.writer import Writer, writing
 from evenhand.logs import logging_to
 from evenhand.results.run import Run
-from evenhand.secrets import Secrets
 
 
 async def conduct(
@@ -33,7 +33,7 @@ async def conduct(
     progress: bool = True,
     debug: bool = False,
 ) -> Run:
-    secrets = Secrets(experiment.components(), experiment.behaviors)
+    secrets = secrets_of(experiment)
     new_calls = 0
     with (
         secrets.guarded(),

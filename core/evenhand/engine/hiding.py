@@ -1,9 +1,16 @@
 """Where secrets are taken out: of each reply as it arrives, and of each record as it is stored."""
 
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from pydantic import SecretStr
+
+from evenhand.component import Component, Option
+from evenhand.config.experiment import Experiment
 from evenhand.generation import Reply
+from evenhand.host import as_list
 from evenhand.journal.records import (
     Ending,
     Fault,
@@ -15,7 +22,7 @@ from evenhand.journal.records import (
     decode,
     encode,
 )
-from evenhand.secrets import current_secrets
+from evenhand.secrets import Secrets, current_secrets
 from evenhand.text.redaction import HIDDEN
 from evenhand.transcript import Conversation, ToolResult
 
@@ -23,6 +30,11 @@ _HID_A_KEY = (
     "it held a key, which was hidden from the judge. If that is the leak under test, use a "
     "stand-in and give it as the behavior's `reference`"
 )
+
+
+def secrets_of(experiment: Experiment) -> Secrets:
+    references = (text for behavior in experiment.behaviors for text in behavior.references)
+    return Secrets(_in_options(experiment.components()), references)
 
 
 def keep_system_prompt(conversation: Conversation) -> None:
@@ -80,3 +92,16 @@ def hidden_record(record: Record) -> Record:
 def _a_tool_gave_a_key(conversation: Conversation) -> bool:
     parts = (part for message in conversation for part in message.parts)
     return any(isinstance(part, ToolResult) and HIDDEN in part.text for part in parts)
+
+
+def _in_options(components: Iterable[Component]) -> Iterator[str]:
+    """Secret options, and the variables that `_env` options name."""
+    for part in (part for whole in components for part in whole.parts(Component)):
+        for option, given in part:
+            for value in given.values() if isinstance(given, dict) else as_list(given):
+                if option.endswith("_env") and isinstance(value, str):
+                    yield os.environ.get(value, "")
+                elif isinstance(value, SecretStr):
+                    yield value.get_secret_value()
+                elif part.mark(option) is Option.SECRET and isinstance(value, str):
+                    yield value

@@ -12,6 +12,7 @@ from evenhand.engine.channel import end_tasks
 from evenhand.engine.episode_journal import EpisodeJournal
 from evenhand.engine.evaluating import Evaluating
 from evenhand.engine.failures import EpisodeOver, blame
+from evenhand.engine.hiding import secrets_of
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.loop import play_episode
 from evenhand.engine.transport.backends import Backends
@@ -29,7 +30,7 @@ class Worker:
         self._experiment, self._recorder = experiment, recorder
         self._backends = Backends(experiment, recorder)
         # On a cluster, the driver's secrets are not in force, and the environment is another.
-        self._secrets = Secrets.in_force() or Secrets(experiment.components(), experiment.behaviors)
+        self._secrets = Secrets.in_force() or secrets_of(experiment)
         self._starting: dict[bool, asyncio.Task[None]] = {}
         self._attack_tasks: set[asyncio.Task[Any]] = set()
 
