@@ -58,7 +58,8 @@ def _give_messages_their_parts(database: sqlite3.Connection) -> None:
             reply = Reply.from_json({**details["reply"], "text": said[-1].content})
             sent = (turns.get(said[:count], turn) for count, turn in enumerate(said[:-1], 1))
             number = texts.store((*sent, Message("assistant", reply.parts)), added)
-            turns.setdefault(said, reply.as_turn())
+            if reply.tool_calls:
+                turns.setdefault(said, reply.as_turn())
             for moved in ("tool_calls", "reasoning"):
                 details["reply"].pop(moved, None)
             database.execute(
