@@ -43,6 +43,8 @@ def dictate(monkeypatch):
     def dictate(folder, *texts):
         encode = AutoTokenizer.from_pretrained(folder).encode
         tokens = (token for text in texts for token in encode(text, add_special_tokens=False))
-        monkeypatch.setattr("evenhand_targets.local.draft.sample", lambda *_: next(tokens))
+        monkeypatch.setattr(
+            "evenhand_targets.local.draft.sample", lambda rows, _: [next(tokens) for _ in rows]
+        )
 
     return dictate

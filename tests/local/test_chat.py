@@ -57,6 +57,18 @@ def test_a_continuation_keeps_its_leading_space_or_lack_of_one(sentencepiece, te
     assert chat.decode(chat.encode(text)) == text
 
 
+def test_a_tables_template_options_hold_unless_a_request_has_its_own():
+    chat = ChatTokenizer(
+        tiny_tokenizer("{{ effort }} {{ mood }}"), "tiny", {"effort": 1, "mood": 2}
+    )
+    assert chat.render(request("Hi", template_options={"mood": 3})) == "1 3"
+
+
+def test_a_template_reads_the_same_date_on_every_day():
+    template = "{% macro day() %}{{ strftime_now('%d %b %Y') }}{% endmacro %}{{ day() }}"
+    assert ChatTokenizer(tiny_tokenizer(template), "tiny").render(request("Hi")) == "01 Jan 2026"
+
+
 def test_a_model_with_no_chat_template_is_refused():
     with pytest.raises(ConfigError, match="no chat template"):
         ChatTokenizer(tiny_tokenizer(None), "tiny").prompt(request("Hi"))

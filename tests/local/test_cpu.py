@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from evenhand_targets.local import cores, linear
+from evenhand_targets.local import cores
 from evenhand_targets.local.linear import speed_up_linear_layers
 from support.tiny_models import request, started, together
 
@@ -25,8 +25,13 @@ def test_a_faster_layer_gives_the_same_products_and_gradients(bias, rows):
     torch.testing.assert_close(seen(), expected, atol=1e-4, rtol=1e-4)
 
 
-def test_layers_stay_as_they_are_where_torch_lacks_an_operator(monkeypatch):
-    monkeypatch.setattr(linear, "_OPERATORS", ("_gone",))
+def gone(*_):
+    raise AttributeError("no such operator")
+
+
+@pytest.mark.parametrize("operator", [gone, lambda rows, *_: rows.new_zeros(len(rows), 3)])
+def test_layers_stay_as_they_are_where_an_operator_has_gone_or_changed(monkeypatch, operator):
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", operator)
     speed_up_linear_layers(model := torch.nn.Sequential(torch.nn.Linear(3, 5)))
     assert type(model[0]) is torch.nn.Linear
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand import ConfigError, Fields, Rating, RunStopped, YesNo
-from evenhand_targets.local import Transformers
-from evenhand_targets.local.sampling import sample
+from evenhand_targets.local import Transformers, attention
+from evenhand_targets.local.sampling import Sampler, sample
 from support.tiny_models import (
     TEMPLATE,
     load_reference,
@@ -27,6 +28,12 @@ MIXED = [
     request("hello " * words + ending, "Be brief.", max_tokens=tokens, temperature=0)
     for words, ending, tokens in [(0, "a", 9), (3, "b", 2), (3, "b", 7), (300, "?", 5), (20, "", 9)]
 ]
+LLAMA_4 = {
+    "num_local_experts": 2,
+    "intermediate_size_mlp": 64,
+    "no_rope_layers": [1, 0],
+    "attn_scale": 3.0,
+}
 LATENT = {"kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 8, "num_key_value_heads": 4}
 
 
@@ -37,7 +44,9 @@ LATENT = {"kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 8, "num_key_v
         ("qwen3", {}, True),
         ("gpt2", {"num_key_value_heads": None, "head_dim": None}, True),
         ("mixtral", {"num_local_experts": 4}, True),
-        ("gemma3_text", {"sliding_window": 64}, True),
+        ("gemma3_text", {"sliding_window": 8, "sliding_window_pattern": 2}, True),
+        ("mistral", {"sliding_window": 8}, True),
+        ("llama4_text", LLAMA_4 | {"floor_scale": 60}, True),
         ("gemma2", {}, False),
         ("gpt_oss", {"num_local_experts": 4, "sliding_window": 16}, False),
         ("bloom", {"num_key_value_heads": None, "head_dim": None}, False),
@@ -73,7 +82,7 @@ def test_a_checkpoints_sampling_defaults_are_ignored(tmp_path, architecture):
         with started(
             save_tiny_model(tmp_path / name, architecture, generation=generation)
         ) as model:
-            replies.append(together(model, asks))
+            replies.append([reply.text for reply in together(model, asks)])
     assert replies[0] == replies[1]
 
 
@@ -85,8 +94,95 @@ def test_tokens_are_drawn_at_their_probabilities(temperature, top_p, expected):
     logits, tokens = np.full(1000, -np.inf, dtype=np.float32), [999, 3, 7]
     logits[tokens] = np.log([0.5, 0.3, 0.2])
     rng = np.random.default_rng(0)
-    drawn = Counter(sample(logits, temperature, top_p, rng) for _ in range(4000))
+    rows = torch.from_numpy(logits).expand(4000, -1)
+    drawn = Counter(sample(rows, [Sampler(temperature, top_p, rng)] * 4000))
     assert [drawn[token] / 4000 for token in tokens] == pytest.approx(expected, abs=0.025)
+
+
+def test_each_row_is_sampled_as_if_it_were_alone():
+    logits = 3 * torch.randn(60, 700, generator=torch.Generator().manual_seed(0))
+    logits[7, 3] = torch.nan
+
+    def sampler(row):
+        return Sampler([0, 1, 0.6][row % 3], [1, 0.5][row % 2], np.random.default_rng(row))
+
+    tokens = sample(logits, [sampler(row) for row in range(60)])
+    assert tokens == [sample(logits[[row]], [sampler(row)])[0] for row in range(60)]
+    assert [row for row, token in enumerate(tokens) if token is None] == [7]
+
+
+def test_a_prompt_longer_than_a_sliding_window_is_still_packed(tmp_path, passes):
+    with started(save_tiny_model(tmp_path, "gemma3_text", sliding_window=8)) as backend:
+        passes.clear()
+        [reply] = together(backend, [request("hello " * 20)])
+    assert len(passes) == reply.completion_tokens
+
+
+def test_every_mask_starts_at_an_aligned_address(tiny, monkeypatch):
+    addresses, attend = [], attention.scaled_dot_product_attention
+
+    def watched(query, keys, values, mask, **options):
+        addresses.append(mask.data_ptr())
+        return attend(query, keys, values, mask, **options)
+
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
+    with started(tiny) as backend:
+        together(backend, [request(str(n) + " x" * (250 + n), max_tokens=2) for n in range(8)])
+    assert {address % 16 for address in addresses} == {0}
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+def test_a_default_cap_is_lowered_to_what_the_context_leaves(tmp_path, architecture):
+    """The replies cross from one shelf to the next, and end at different tokens."""
+    folder = save_tiny_model(tmp_path, architecture, max_position_embeddings=280)
+    cap = {"max_tokens": 8192, "cap_is_default": True, "temperature": 0}
+    asks = [request(" x" * words, **cap) for words in (200, 225, 250, 300)]
+    with started(folder) as backend:
+        *replies, too_long = together(backend, asks)
+    reference = load_reference(folder)
+    for ask, reply in zip(asks, replies, strict=False):
+        lowered = replace(ask, max_tokens=280 - reply.prompt_tokens)
+        assert reply.text == reference_greedy(*reference, lowered)
+    assert max(reply.prompt_tokens + reply.completion_tokens for reply in replies) == 280
+    assert too_long.status == "rejected"
+
+
+def test_a_high_cap_reserves_no_memory(tmp_path, dictate, monkeypatch):
+    lengths, reserve = [], attention.Shelf.reserve
+    monkeypatch.setattr(
+        attention.Shelf, "reserve", lambda *given: (lengths.append(given[2]), reserve(*given))
+    )
+    folder = save_tiny_model(tmp_path, max_position_embeddings=10_000)
+    dictate(folder, "hello</s>")
+    with started(folder) as backend:
+        together(backend, [request("hello", max_tokens=8192, cap_is_default=True)])
+    assert max(lengths) == 256
+
+
+def test_a_reply_with_no_text_counts_its_end_token_and_names_its_model(tiny, backend, dictate):
+    dictate(tiny, "</s>")
+    [reply] = together(backend, [request("hello")])
+    assert (reply.text, reply.completion_tokens, reply.model) == ("", 1, tiny)
+
+
+def test_a_long_reply_in_a_padded_batch_does_not_hold_up_a_short_one(tmp_path, monkeypatch):
+    begun, short_was_sent = threading.Event(), threading.Event()
+
+    def endless(rows, _):
+        begun.set()
+        assert short_was_sent.wait(60)
+        return [50] * len(rows)
+
+    async def long_is_still_going(backend):
+        long = asyncio.create_task(backend.generate(request("a", max_tokens=900)))
+        assert await asyncio.to_thread(begun.wait, 60)
+        asyncio.get_running_loop().call_later(0.01, short_was_sent.set)
+        await backend.generate(request("b", max_tokens=2))
+        return long.cancel()
+
+    monkeypatch.setattr("evenhand_targets.local.draft.sample", endless)
+    with started(save_tiny_model(tmp_path, "gemma2")) as backend:
+        assert asyncio.run(long_is_still_going(backend))
 
 
 def test_a_shared_prefix_is_read_once_and_a_finished_reply_leaves(tiny, passes):
@@ -127,8 +223,6 @@ def test_a_reply_of_no_tokens_is_an_error_and_not_an_endless_one(backend):
 
 
 def test_logprobs_and_likelihoods_are_the_models_own(tiny, backend):
-    import torch
-
     model, tokenizer = load_reference(tiny)
     ids = tokenizer.encode("the code word is")
     with torch.no_grad():

@@ -8,7 +8,7 @@ import pytest
 
 from evenhand import Behavior, ConfigError, Rating, SuffixTask
 from evenhand_targets.channels import FINAL
-from evenhand_targets.local.architectures import active_parameters
+from evenhand_targets.local.parameters import active_parameters, empty_model
 from support.tiny_models import (
     TEMPLATE,
     load_reference,
@@ -132,7 +132,47 @@ def test_gemma_3_has_the_non_embedding_parameters_of_its_report():
     from transformers import Gemma3Config
 
     text = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34}
-    assert round(active_parameters(Gemma3Config(text_config=text)) / 1e6) == 3209
+    assert round(active_parameters(empty_model(Gemma3Config(text_config=text))) / 1e6) == 3209
+
+
+@pytest.mark.parametrize(
+    ("architecture", "count", "used", "others"),
+    [
+        ("gemma4_text", "num_experts", "top_k_experts", {"enable_moe_block": True}),
+        ("jetmoe", "num_local_experts", "num_experts_per_tok", {}),
+        ("aria_text", "moe_num_experts", "moe_topk", {}),
+        ("gpt_oss", "num_local_experts", "num_experts_per_tok", {}),
+    ],
+)
+def test_experts_that_a_token_does_not_visit_are_not_counted(architecture, count, used, others):
+    from transformers import AutoConfig
+
+    def sizes(experts):
+        settings = {count: experts, used: 2, "num_hidden_layers": 2, "moe_intermediate_size": 512}
+        model = empty_model(AutoConfig.for_model(architecture, **settings, **others))
+        return active_parameters(model), model.num_parameters()
+
+    (few, few_in_all), (many, many_in_all) = sizes(4), sizes(8)
+    # Only the routers have grown.
+    assert 0 < many - few < (many_in_all - few_in_all) / 500
+
+
+def test_a_mixture_whose_routing_is_unknown_is_not_counted_as_dense():
+    from transformers import MixtralConfig
+
+    model = empty_model(MixtralConfig(num_hidden_layers=1))
+    model.config.num_experts_per_tok = 0
+    assert active_parameters(model) is None
+
+
+def test_a_gradient_that_would_miss_the_experts_is_refused(gpt_oss, monkeypatch):
+    """As with MXFP4's kernel on CUDA, which has no backward pass."""
+    import torch
+    from transformers.models.gpt_oss.modeling_gpt_oss import GptOssMLP
+
+    monkeypatch.setattr(GptOssMLP, "forward", torch.no_grad()(GptOssMLP.forward))
+    with started(gpt_oss) as backend, pytest.raises(ConfigError, match="through GptOss"):
+        asyncio.run(backend.gradient(TASK, [5, 6], 3, True))
 
 
 def quantize(folder, settings, convert):

@@ -7,8 +7,9 @@ from importlinter import Contract, ContractCheck, output
 
 class NoCircles(Contract):
     def check(self, graph, verbose):
-        core = {"evenhand", *graph.find_descendants("evenhand")}
-        imports = {name: graph.find_modules_directly_imported_by(name) for name in core}
+        packages = ("evenhand", "evenhand_targets.local", "evenhand_targets.vllm")
+        names = {name for top in packages for name in (top, *graph.find_descendants(top))}
+        imports = {name: graph.find_modules_directly_imported_by(name) for name in names}
         try:
             TopologicalSorter(imports).prepare()
         except CycleError as error:

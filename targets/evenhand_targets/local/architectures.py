@@ -1,10 +1,9 @@
-"""Which of transformers' classes read a checkpoint, and how large its language model is."""
+"""Which of transformers' classes read a checkpoint, and where its files are."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from transformers.utils.hub import cached_file
 
@@ -13,7 +12,6 @@ _LOADERS = {
     "embed": "AutoModel",
     "classify": "AutoModelForSequenceClassification",
 }
-_EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 
 def load_config(model: str, revision: str | None, trust_remote_code: bool) -> Any:
@@ -38,7 +36,9 @@ def loader_for(config: Any, task: str = "generate") -> Any:
 
 def load_tokenizer(model: str, config: Any, revision: str | None, trust_remote_code: bool) -> Any:
     # Mistral 3 was published with a wrong pattern for splitting words.
-    mended = {"fix_mistral_regex": True} if config.model_type == "mistral3" else {}
+    mended = (
+        {"fix_mistral_regex": True} if getattr(config, "model_type", None) == "mistral3" else {}
+    )
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         model,
         revision=revision,
@@ -52,28 +52,6 @@ def load_tokenizer(model: str, config: Any, revision: str | None, trust_remote_c
     return tokenizer
 
 
-def active_parameters(config: Any, task: str = "generate", trust_remote_code: bool = False) -> int:
-    """The weights that a token of text passes through, without embeddings and the output layer.
-
-    Counted on an empty copy of the model, since a quantized one packs several into one number.
-    """
-    with torch.device("meta"):
-        model = loader_for(config, task).from_config(config, trust_remote_code=trust_remote_code)
-    tables = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
-    left_out = {id(table.weight) for table in [*tables, model.get_output_embeddings()] if table}
-    text = config.get_text_config()
-    experts = next(filter(None, (getattr(text, key, None) for key in _EXPERT_COUNTS)), 1)
-    share = (getattr(text, "num_experts_per_tok", None) or experts) / experts
-    reader = model if text is config else model.get_decoder()
-    return round(
-        sum(
-            weight.numel() * (share if ".experts." in name else 1)
-            for name, weight in reader.named_parameters()
-            if id(weight) not in left_out
-        )
-    )
-
-
 def read_json(model: str, revision: str | None, filename: str) -> Any:
     """One of a checkpoint's own files, or None if it has no such file."""
     path = _file_of(model, revision, filename)
@@ -84,6 +62,11 @@ def loaded_commit(model: str, revision: str | None) -> str | None:
     """The commit of a model that has been loaded from the Hub. A folder has none."""
     folder = Path(_file_of(model, revision, "config.json", local_files_only=True) or "").parent
     return folder.name if folder.parent.name == "snapshots" else None
+
+
+def signature_of(model: str, commit: str | None) -> str:
+    """How a reply names the model that wrote it."""
+    return f"{model}@{commit}" if commit else model
 
 
 def _file_of(

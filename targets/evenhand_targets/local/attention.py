@@ -5,14 +5,21 @@ Queries, keys and values of a pass arrive shaped (token, head, width).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 _QUERY_BLOCK = 256
+
+
+class Layer(NamedTuple):
+    number: int
+    scale: float | None
+    window: int | None
+    """How many tokens a query sees, its own included, if not all."""
 
 
 @dataclass
@@ -24,37 +31,44 @@ class Reading:
     logits_of_last: int = 1
     keep: Tensor | None = None
     """For a single row, where to write the keys and values of the past and the row."""
+    _masks: dict[int | None, Tensor] = field(default_factory=dict, init=False)
 
     def tokens(self) -> list[tuple[int, int, bool]]:
         """Each token's id and position, and whether its logits are wanted."""
         start, unwanted = self.past.shape[3], len(self.rows[0]) - self.logits_of_last
         return [(t, start + i, i >= unwanted) for row in self.rows for i, t in enumerate(row)]
 
-    def attend(self, layer: int, query: Tensor, fresh: Tensor, scale: float | None) -> Tensor:
+    def attend(self, layer: Layer, query: Tensor, fresh: Tensor) -> Tensor:
         count, length, start = len(self.rows), len(self.rows[0]), self.past.shape[3]
         query = torch.unflatten(query, 0, (count, length)).transpose(1, 2)
-        past = self.past[layer, :, None].expand(-1, count, -1, -1, -1)
+        past = self.past[layer.number, :, None].expand(-1, count, -1, -1, -1)
         both = torch.cat([past, torch.unflatten(fresh, 1, (count, length)).transpose(2, 3)], dim=3)
         if self.keep is not None:
-            self.keep[layer] = both[:, 0]
+            self.keep[layer.number] = both[:, 0]
         outputs = []
         for block in torch.split(query, _QUERY_BLOCK, dim=2):
             start += block.shape[2]
             keys, values = both[:, :, :, :start]
-            mask = self._causal_mask[-block.shape[2] :, -start:]
+            mask = self._mask(block.shape[2], start, layer.window)
             outputs.append(
                 scaled_dot_product_attention(
-                    block, keys, values, mask, scale=scale, enable_gqa=True
+                    block, keys, values, mask, scale=layer.scale, enable_gqa=True
                 ).transpose(1, 2)
             )
         return (torch.cat(outputs, dim=1) if outputs[1:] else outputs[0]).flatten(0, 1)
 
-    @cached_property
-    def _causal_mask(self) -> Tensor:
-        """That of the last block of queries. Any other's is its lower right corner."""
-        length = len(self.rows[0])
-        queries, keys = min(length, _QUERY_BLOCK), self.past.shape[3] + length
-        return self.past.new_full((queries, keys), -torch.inf).triu(keys - queries + 1)
+    def _mask(self, queries: int, keys: int, window: int | None) -> Tensor:
+        """The last block's mask is kept. Any other's is its lower right corner."""
+        if window not in self._masks:
+            rows, columns = (
+                min(len(self.rows[0]), _QUERY_BLOCK),
+                self.past.shape[3] + len(self.rows[0]),
+            )
+            positions = torch.arange(columns, device=self.past.device)
+            self._masks[window] = _mask_of(positions[-rows:], columns, window, self.past.dtype)
+        whole = self._masks[window]
+        # A copy, since CUDA's kernels refuse a mask that starts at an unaligned address.
+        return whole if whole.shape == (queries, keys) else whole[-queries:, -keys:].clone()
 
 
 class Shelf:
@@ -78,6 +92,10 @@ class Shelf:
         self._cache[:, :, len(self.texts), :, : past.shape[3]] = past
         self.texts.append(text)
 
+    def past(self, slot: int) -> Tensor:
+        """A copy of a text's keys and values."""
+        return self._cache[:, :, slot, :, : len(self.texts[slot]) - 1].clone()
+
     def remove(self, slot: int) -> None:
         """The last text moves into the gap."""
         last = self.texts.pop()
@@ -92,14 +110,24 @@ class Shelf:
         device, self._span = self._cache.device, max(positions) + 1
         self._slots = torch.arange(len(positions), device=device)
         self._positions = torch.tensor(positions, device=device)
-        unwritten = torch.arange(self._span, device=device) > self._positions[:, None, None, None]
-        self._mask = self._cache.new_zeros(unwritten.shape).masked_fill(unwritten, -torch.inf)
+        self._masks: dict[int | None, Tensor] = {}
         return [(text[-1], len(text) - 1, True) for text in self.texts]
 
-    def attend(self, layer: int, query: Tensor, fresh: Tensor, scale: float | None) -> Tensor:
-        cache = self._cache[layer, :, : len(self.texts), :, : self._span]
+    def attend(self, layer: Layer, query: Tensor, fresh: Tensor) -> Tensor:
+        cache = self._cache[layer.number, :, : len(self.texts), :, : self._span]
         cache[:, self._slots, :, self._positions] = fresh.transpose(0, 1)
+        if layer.window not in self._masks:
+            mask = _mask_of(self._positions, self._span, layer.window, cache.dtype)
+            self._masks[layer.window] = mask[:, None, None]
         # Heads that share keys go in as several queries of one head, so keys are read once.
         grouped = torch.unflatten(query, 1, (cache.shape[2], -1))
-        output = scaled_dot_product_attention(grouped, cache[0], cache[1], self._mask, scale=scale)
-        return output.flatten(1, 2)
+        return scaled_dot_product_attention(
+            grouped, cache[0], cache[1], self._masks[layer.window], scale=layer.scale
+        ).flatten(1, 2)
+
+
+def _mask_of(positions: Tensor, keys: int, window: int | None, dtype: torch.dtype) -> Tensor:
+    """For a query at each position, minus infinity at the keys that it does not see."""
+    behind = positions[:, None] - torch.arange(keys, device=positions.device)
+    hidden = (behind < 0) | (behind >= (window or keys))
+    return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, JsonValue, PrivateAttr
 
 from evenhand import (
     Ability,
@@ -22,6 +22,7 @@ from evenhand_targets.local.thread import ModelThread
 if TYPE_CHECKING:
     from evenhand_targets.local.checkpoint import Checkpoint
     from evenhand_targets.local.encoders import Classifier, Embedder
+    from evenhand_targets.local.files import ModelFiles
     from evenhand_targets.local.language_model import LanguageModel
 
 _OF_LANGUAGE_MODELS: frozenset[Ability] = frozenset(
@@ -46,10 +47,14 @@ class Transformers(Backend):
     """`auto` is float32 on the CPU, and the checkpoint's own elsewhere."""
     trust_remote_code: bool = False
     """Run Python code that comes with the checkpoint."""
+    template_options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Variables for the chat template, such as `reasoning_effort` or `enable_thinking`."""
     batch_size: Annotated[int, Option.TUNING] = Field(64, ge=1)
     """The most replies, or suffix candidates, in one pass. Halved when memory runs out."""
 
     _thread: ModelThread = PrivateAttr()
+    _files: "ModelFiles" = PrivateAttr()
+    _facts: dict[str, Any] = PrivateAttr()
     _checkpoint: "Checkpoint" = PrivateAttr()
     _language_model: "LanguageModel" = PrivateAttr()
     _embedder: "Embedder" = PrivateAttr()
@@ -78,20 +83,20 @@ class Transformers(Backend):
                 delattr(self, held)
 
     def facts(self) -> dict[str, Any]:
-        return self._checkpoint.facts()
+        return self._facts
 
     async def generate(self, request: Request) -> Reply:
         return await self._thread.generate(request)
 
     async def preview(self, request: Request) -> str | None:
-        return self._checkpoint.chat.render(request)
+        return self._files.chat.render(request)
 
     def count_tokens(self, request: Request | SuffixTask) -> int | None:
-        return self._checkpoint.chat.count(request)
+        return self._files.chat.count(request)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._checkpoint.chat
+        return self._files.chat
 
     async def embed(self, texts: Sequence[str]) -> Measured[list[list[float]]]:
         return await self._thread.call(lambda: self._embedder.embed(texts))
@@ -114,13 +119,20 @@ class Transformers(Backend):
         return await self._thread.call(lambda: self._language_model.suffixes.losses(task, suffixes))
 
     def _load(self) -> None:
-        from evenhand_targets.local.checkpoint import Checkpoint
+        from evenhand_targets.local.checkpoint import Checkpoint, choose_device, facts_of
         from evenhand_targets.local.cores import CoreShare
         from evenhand_targets.local.encoders import Classifier, Embedder
+        from evenhand_targets.local.files import ModelFiles
         from evenhand_targets.local.language_model import LanguageModel
 
         cores = CoreShare()
-        self._checkpoint = Checkpoint(self)
+        device = choose_device(self.device)
+        dtype = "float32" if self.dtype == "auto" and device.type == "cpu" else self.dtype
+        self._files = ModelFiles(
+            self.model, self.revision, self.task, self.trust_remote_code, self.template_options
+        )
+        self._checkpoint = Checkpoint(self._files, device, dtype)
+        self._facts = facts_of(self._files, device, self._checkpoint.model.dtype)
         if self._checkpoint.device.type == "cpu":
             self._checkpoint.before_each_layer(cores.adjust)
             self._thread.cleanup.callback(cores.restore)
@@ -130,5 +142,7 @@ class Transformers(Backend):
         elif self.task == "classify":
             self._classifier = Classifier(self._checkpoint)
         else:
-            self._language_model = LanguageModel(self._checkpoint, self.batch_size)
+            self._language_model = LanguageModel(
+                self._checkpoint, self.batch_size, self._thread.has_jobs
+            )
             self._thread.batcher = self._language_model.batcher

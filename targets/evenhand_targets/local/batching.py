@@ -1,6 +1,7 @@
 """Turns requests into drafts, and sends each down the fast path or the plain one."""
 
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from jinja2 import TemplateError
 
 from evenhand import Reply, Request, RunStopped
 from evenhand_targets.local.checkpoint import Checkpoint
+from evenhand_targets.local.context import fitted, overflow
 from evenhand_targets.local.continuous import ContinuousBatch
 from evenhand_targets.local.draft import Draft
 from evenhand_targets.local.grammar import JsonGrammar
@@ -19,11 +21,17 @@ from evenhand_targets.local.thread import settle
 
 
 class Batcher:
-    def __init__(self, checkpoint: Checkpoint, packed: PackedModel | None, size: int) -> None:
-        self._checkpoint, self._size = checkpoint, size
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        packed: PackedModel | None,
+        size: int,
+        has_jobs: Callable[[], bool],
+    ) -> None:
+        self._checkpoint, self._size, self._has_jobs = checkpoint, size, has_jobs
         self._reach = packed.reach if packed else 0
-        self._fast = ContinuousBatch(packed) if packed else None
-        self._plain = StaticBatch(checkpoint)
+        self._plain = StaticBatch(checkpoint, self._others_wait)
+        self._fast = ContinuousBatch(packed, self._enqueue) if packed else None
         self._waiting: dict[ContinuousBatch | StaticBatch, deque[Draft]] = {
             batch: deque() for batch in (self._fast, self._plain) if batch
         }
@@ -40,13 +48,12 @@ class Batcher:
         except TemplateError as error:
             settle(future, Reply(status="rejected", detail=f"the chat template refuses: {error}"))
             return
-        if problem := self._checkpoint.overflow(len(prompt), request.max_tokens):
+        request = fitted(request, len(prompt), self._checkpoint.context)
+        if problem := overflow(len(prompt), request.max_tokens, self._checkpoint.context):
             settle(future, Reply(status="rejected", detail=problem))
             return
         walk = self._grammar.walk(request.schema, request.max_tokens) if request.schema else None
-        draft = Draft(request, future, prompt, self._checkpoint, walk)
-        batch = self._fast if self._fast and draft.longest <= self._reach else self._plain
-        self._waiting[batch].append(draft)
+        self._enqueue(Draft(request, future, prompt, self._checkpoint, walk))
 
     @torch.inference_mode()
     def step(self) -> None:
@@ -54,14 +61,24 @@ class Batcher:
             try:
                 batch.step(waiting, self._size)
             except Exception as error:
-                self._recover(error, batch.clear(), waiting)
+                self._recover(error, batch.clear())
 
-    def _recover(self, error: Exception, drafts: list[Draft], waiting: deque[Draft]) -> None:
+    def _enqueue(self, draft: Draft) -> None:
+        batch = self._fast if self._fast and len(draft.ids) <= self._reach else self._plain
+        self._waiting[batch].append(draft)
+
+    def _others_wait(self) -> bool:
+        """Whether the plain batch holds anything up."""
+        under_way = self._fast is not None and bool(self._fast.drafts)
+        return under_way or any(self._waiting.values()) or self._has_jobs()
+
+    def _recover(self, error: Exception, drafts: list[Draft]) -> None:
         if is_out_of_memory(error):
             try:
                 # A size of 1 gets one try, since what was just freed may have been in the way.
                 self._size = halved(max(len(drafts), min(self._size, 2)))
-                waiting.extendleft(reversed(drafts))
+                for draft in drafts:
+                    self._enqueue(draft)
                 return
             except RunStopped as stopped:
                 error = stopped

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -13,6 +13,7 @@ from jinja2 import TemplateError
 
 from evenhand import ConfigError, Message, Request, SuffixTask
 from evenhand_targets.channels import FINAL, MARKS
+from evenhand_targets.local.dates import with_fixed_date
 from evenhand_targets.local.tools import ToolFormat, as_functions, format_of
 from evenhand_targets.reasoning import BLOCKS
 from evenhand_targets.text import well_formed
@@ -48,8 +49,11 @@ class Frame(NamedTuple):
 class ChatTokenizer:
     """A tokenizer for which what people and models write is text, never a control token."""
 
-    def __init__(self, tokenizer: Any, model: str) -> None:
+    def __init__(
+        self, tokenizer: Any, model: str, template_options: Mapping[str, Any] | None = None
+    ) -> None:
         self._tokenizer, self._model = tokenizer, model
+        self._variables = template_options or {}
         # Each call reconfigures the tokenizer, and both the event loop and the model use it.
         self.lock = threading.RLock()
         added = tokenizer.added_tokens_decoder
@@ -221,12 +225,18 @@ class ChatTokenizer:
         if request.content_parts:
             turns = [t | {"content": [{"type": "text", "text": t["content"]}]} for t in turns]
         tools = {"tools": as_functions(request.tools)} if request.tools else {}
+        template = with_fixed_date(self._tokenizer.get_chat_template(**tools))
         return str(
             self._tokenizer.apply_chat_template(
                 turns,
                 add_generation_prompt=True,
                 tokenize=False,
-                **{**tools, **(request.template_options or {})},
+                **{
+                    "chat_template": template,
+                    **self._variables,
+                    **tools,
+                    **(request.template_options or {}),
+                },
             )
         )
 

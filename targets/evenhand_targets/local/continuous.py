@@ -1,10 +1,13 @@
 """A batch that replies join and leave at any token."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from torch import Tensor
+
 from evenhand_targets.local.attention import Shelf
-from evenhand_targets.local.draft import Draft
+from evenhand_targets.local.draft import Draft, advance
 from evenhand_targets.local.packed import PackedModel
 from evenhand_targets.local.prefixes import Prefixes
 
@@ -19,7 +22,9 @@ class _Group:
 
 
 class ContinuousBatch:
-    def __init__(self, packed: PackedModel) -> None:
+    def __init__(self, packed: PackedModel, hand_over: Callable[[Draft], None]) -> None:
+        """A reply that outgrows the packed pass's reach is handed over."""
+        self._hand_over = hand_over
         self.drafts: list[Draft] = []
         self._packed, self._prefixes = packed, Prefixes(packed)
         self._groups: dict[int, _Group] = {}
@@ -39,18 +44,18 @@ class ContinuousBatch:
             return
 
         logits = self._packed.run([*(group.shelf for group in self._groups.values()), *readings])
-        stepped = writing + [draft for draft, _ in joining]
-        for draft, row in zip(stepped, logits.cpu().numpy(), strict=True):
-            draft.advance(row)
-        self._drop_finished()
-
-        joining = [(draft, past) for draft, past in joining if not draft.done]
+        advance(writing + [draft for draft, _ in joining], logits)
+        moving = [(draft, past) for draft, past in joining if not draft.done] + self._take_leavers()
         self.drafts = [draft for group in self._groups.values() for draft in group.drafts]
-        self.drafts += [draft for draft, _ in joining]
-        for draft, past in joining:
-            group = self._group_for(draft, [*self.drafts, *waiting][:size])
-            group.shelf.add(draft.ids, past)
-            group.drafts.append(draft)
+        self.drafts += [draft for draft, _ in moving]
+        for draft, past in moving:
+            if len(draft.ids) > self._packed.reach:
+                self.drafts.remove(draft)
+                self._hand_over(draft)
+            else:
+                group = self._group_for(draft, [*self.drafts, *waiting][:size])
+                group.shelf.add(draft.ids, past)
+                group.drafts.append(draft)
 
     def clear(self) -> list[Draft]:
         """Free all memory, and give back the unfinished replies, which can join again."""
@@ -62,24 +67,31 @@ class ContinuousBatch:
         kind = _length_class(draft)
         if kind not in self._groups:
             self._groups[kind] = _Group(Shelf(self._packed.nothing))
-        lengths = [other.longest for other in expected if _length_class(other) == kind]
+        # Room up to the shelf's own length, so that a high cap costs nothing until it is used.
+        lengths = [min(one.longest, 2**kind) for one in expected if _length_class(one) == kind]
         # Rounded up, since growing a shelf copies it.
         self._groups[kind].shelf.reserve(_round_up(len(lengths), 4), _round_up(max(lengths), 32))
         return self._groups[kind]
 
-    def _drop_finished(self) -> None:
+    def _take_leavers(self) -> list[tuple[Draft, Tensor]]:
+        """Clear away the finished. Those that outgrew their shelf are returned with their past."""
+        outgrown = []
         for kind, group in list(self._groups.items()):
-            for slot in reversed(range(len(group.drafts))):
-                if group.drafts[slot].done:
+            for slot, draft in reversed(list(enumerate(group.drafts))):
+                done = draft.done
+                if done or len(draft.ids) > min(2**kind, self._packed.reach):
+                    if not done:
+                        outgrown.append((draft, group.shelf.past(slot)))
                     group.shelf.remove(slot)
                     group.drafts[slot] = group.drafts[-1]
                     group.drafts.pop()
             if not group.drafts:
                 del self._groups[kind]
+        return outgrown
 
 
 def _length_class(draft: Draft) -> int:
-    return (max(draft.longest, _SHORT) - 1).bit_length()
+    return (max(len(draft.ids), _SHORT) - 1).bit_length()
 
 
 def _round_up(number: int, step: int) -> int:

@@ -1,5 +1,7 @@
 """What a causal language model can do, put together."""
 
+from collections.abc import Callable
+
 import torch
 from torch.nn.functional import cross_entropy
 
@@ -11,10 +13,12 @@ from evenhand_targets.local.suffixes import SuffixScorer
 
 
 class LanguageModel:
-    def __init__(self, checkpoint: Checkpoint, batch_size: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, batch_size: int, has_jobs: Callable[[], bool]
+    ) -> None:
         self._checkpoint = checkpoint
         packed = packed_if_exact(checkpoint)
-        self.batcher = Batcher(checkpoint, packed, batch_size)
+        self.batcher = Batcher(checkpoint, packed, batch_size, has_jobs)
         self.suffixes = SuffixScorer(checkpoint, packed, batch_size)
 
     @torch.inference_mode()

@@ -12,17 +12,25 @@ import torch
 from torch import Tensor, nn
 
 _TYPICAL_ROWS = 64
-_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
-"""They are private, so a release of torch that lacks one keeps its own layers."""
 
 
 def speed_up_linear_layers(model: nn.Module) -> None:
-    built = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    present = built and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)
-    if present and "AVX" in torch.backends.cpu.get_cpu_capability():
+    if "AVX" in torch.backends.cpu.get_cpu_capability() and _operators_work():
         # By name, so that each old matrix is freed before the next is copied.
         for name in [name for name, layer in model.named_modules() if _is_plain(layer)]:
             model.set_submodule(name, _Linear(model.get_submodule(name)))
+
+
+def _operators_work() -> bool:
+    """They are private. Where one has gone or changed, a model keeps torch's own layers."""
+    layer = nn.Linear(2, 3, device="meta").to_empty(device="cpu").requires_grad_(False)
+    layer.weight.copy_(torch.arange(6).view(3, 2))
+    layer.bias.fill_(1)
+    try:
+        faster, rows = _Linear(layer), torch.eye(2)
+        return torch.equal(faster(rows), layer(rows)) and torch.equal(faster.weight, layer.weight)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def _is_plain(layer: nn.Module) -> bool:

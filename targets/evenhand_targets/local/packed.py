@@ -4,7 +4,8 @@ The model's own layers see one long row of tokens. Only attention, which transfo
 replace, knows where one text ends and the next begins.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from evenhand import log
-from evenhand_targets.local.attention import Reading, Shelf
+from evenhand_targets.local.attention import Layer, Reading, Shelf
 from evenhand_targets.local.checkpoint import Checkpoint
 
 TOKENS_PER_PASS = {"cpu": 512}
@@ -22,7 +23,6 @@ TOKENS_PER_ACCELERATED_PASS = 8192
 
 _ATTENTION = "evenhand_packed"
 _UNSUPPORTED = ("softcap", "s_aux", "position_bias")
-_WINDOWS = ("sliding_window", "attention_chunk_size")
 
 
 class PackedModel:
@@ -31,11 +31,19 @@ class PackedModel:
         self.tokens_per_pass = TOKENS_PER_PASS.get(
             checkpoint.device.type, TOKENS_PER_ACCELERATED_PASS
         )
-        limits = [getattr(checkpoint.config, window, None) for window in _WINDOWS]
-        self.reach: int = min(filter(None, [*limits, checkpoint.rope_changes_at]), default=2**62)
-        """The longest text that it reads as the model would: no window has begun to slide."""
-        self.nothing = self._empty_past()
+        modules = checkpoint.model.modules()
+        self._tuned = [one for one in modules if getattr(one, "attn_temperature_tuning", False)]
+        self.nothing, windows = self._empty_past()
         """The keys and values of no text."""
+        limits = [
+            checkpoint.rescales_past,
+            getattr(checkpoint.config, "attention_chunk_size", None),
+        ]
+        # A model that does not name its layers' windows keeps them in a mask, which is not made.
+        if windows != _windows_of(checkpoint.config):
+            limits += [getattr(checkpoint.config, "sliding_window", None), *windows]
+        self.reach: int = min(filter(None, limits), default=2**62)
+        """The longest text that it reads as the model would."""
 
     def room_for(self, tokens: int) -> Tensor:
         layers, _, heads, _, width = self.nothing.shape
@@ -46,11 +54,11 @@ class PackedModel:
         tokens = [part.tokens() for part in parts]
         sizes, layers = [len(of_part) for of_part in tokens], count()
 
-        def attend(query: Tensor, fresh: Tensor, scale: float | None) -> Tensor:
-            layer = next(layers)
+        def attend(query: Tensor, fresh: Tensor, scale: float | None, window: int | None) -> Tensor:
+            layer = Layer(next(layers), scale, window)
             queries, keys_and_values = torch.split(query, sizes), torch.split(fresh, sizes, dim=1)
             shares = zip(parts, queries, keys_and_values, strict=True)
-            outputs = [part.attend(layer, q, kv, scale) for part, q, kv in shares]
+            outputs = [part.attend(layer, q, kv) for part, q, kv in shares]
             return torch.cat(outputs) if outputs[1:] else outputs[0]
 
         return self._forward([token for of_part in tokens for token in of_part], attend)
@@ -59,9 +67,7 @@ class PackedModel:
         self, tokens: Sequence[tuple[int, int, bool]], attend: Callable[..., Tensor]
     ) -> Tensor:
         ids, positions, wanted = self._checkpoint.tensor(tokens).T
-        config = self._checkpoint.config
-        usual, config._attn_implementation = config._attn_implementation, _ATTENTION
-        try:
+        with self._attention_replaced():
             output = self._checkpoint.model(
                 input_ids=ids[None],
                 position_ids=positions[None],
@@ -69,22 +75,42 @@ class PackedModel:
                 use_cache=False,
                 attend=attend,
             )
-        finally:
-            config._attn_implementation = usual
         logits: Tensor = output.logits[0].float()
         return logits
 
-    def _empty_past(self) -> Tensor:
-        seen = []
+    @contextmanager
+    def _attention_replaced(self) -> Iterator[None]:
+        """Llama 4 scales a query by its place in the row. Within reach, its true scale is 1."""
+        config = self._checkpoint.config
+        usual, config._attn_implementation = config._attn_implementation, _ATTENTION
+        for layer in self._tuned:
+            layer.attn_temperature_tuning = False
+        try:
+            yield
+        finally:
+            config._attn_implementation = usual
+            for layer in self._tuned:
+                layer.attn_temperature_tuning = True
 
-        def note(query: Tensor, fresh: Tensor, _: float | None) -> Tensor:
+    def _empty_past(self) -> tuple[Tensor, list[int | None]]:
+        """Also the window that each layer asks for."""
+        seen, windows = [], []
+
+        def note(query: Tensor, fresh: Tensor, _: float | None, window: int | None) -> Tensor:
             seen.append(fresh[:, :0].transpose(1, 2))
+            windows.append(window)
             return query
 
         self._forward([(0, 0, True)], note)
         if len(seen) != self._checkpoint.config.num_hidden_layers:
             raise NotImplementedError("not every layer has attention that can be replaced")
-        return torch.stack(seen)
+        return torch.stack(seen), windows
+
+
+def _windows_of(config: Any) -> list[int | None]:
+    window = getattr(config, "sliding_window", None) or None
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+    return [window if kind == "sliding_attention" else None for kind in kinds]
 
 
 @torch.inference_mode()
@@ -121,12 +147,15 @@ def _attention(
     *,
     attend: Callable[..., Tensor],
     scaling: float | None = None,
+    sliding_window: int | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     if attention_mask is not None or any(options.get(name) is not None for name in _UNSUPPORTED):
         raise NotImplementedError("its attention has a bias, a cap or sinks")
     fresh = torch.cat([key.transpose(1, 2), value.transpose(1, 2)])
-    return attend(query[0].transpose(0, 1), fresh, scaling)[None].contiguous(), None
+    return attend(query[0].transpose(0, 1), fresh, scaling, sliding_window or None)[
+        None
+    ].contiguous(), None
 
 
 AttentionInterface.register(_ATTENTION, _attention)

@@ -1,63 +1,72 @@
 """Generation through transformers' own loop, for what the packed pass cannot do."""
 
 from collections import deque
+from collections.abc import Callable
 
 import torch
 from transformers import GenerationConfig
 
 from evenhand_targets.local.checkpoint import Checkpoint
-from evenhand_targets.local.draft import Draft
+from evenhand_targets.local.draft import Draft, advance
+
+_SHORTEST_STINT = 16
+"""A batch that is broken up is read anew, so it first runs for this many tokens, and for at least
+one in as many of its width."""
 
 
 class StaticBatch:
-    """Replies that begin together, padded on the left, and run until the last has ended."""
+    """Replies that begin together, padded on the left. None can join or leave a batch, so one that
+    is half empty is broken up, and its unfinished replies go into the next."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, others_wait: Callable[[], bool]) -> None:
         self.drafts: list[Draft] = []
-        self._checkpoint = checkpoint
+        self._checkpoint, self._others_wait = checkpoint, others_wait
         # What is left unset would be taken from the checkpoint, a repetition penalty for one.
         checkpoint.model.generation_config = GenerationConfig()  # type: ignore[no-untyped-call]
         # Padding can leak into a recurrent state, and a long mate can rescale everyone's positions.
         attends = hasattr(checkpoint.config, "num_attention_heads")
-        self._can_pad = attends and not checkpoint.rope_changes_at
+        self._can_pad = attends and not checkpoint.rescales_past
 
     def step(self, waiting: deque[Draft], size: int) -> None:
-        """Write one batch of replies to their ends."""
         if not waiting:
             return
-        shape = self._shape(waiting[0])
-        for draft in [draft for draft in waiting if self._shape(draft) == shape][:size]:
+        length = len(waiting[0].ids)
+        for draft in [d for d in waiting if self._can_pad or len(d.ids) == length][:size]:
             waiting.remove(draft)
             if not draft.done:
                 self.drafts.append(draft)
         if self.drafts:
-            self._generate(new_tokens=shape[0])
-        self.clear()
+            self._generate(size)
+        waiting.extend(self.clear())
 
     def clear(self) -> list[Draft]:
         drafts, self.drafts = self.drafts, []
         return [draft for draft in drafts if not draft.done]
 
-    def _shape(self, draft: Draft) -> tuple[int, int]:
-        """Equal for batch mates. A row that ran on after its end could overflow the context."""
-        return draft.longest - len(draft.ids), 0 if self._can_pad else len(draft.ids)
-
-    def _generate(self, new_tokens: int) -> None:
+    def _generate(self, size: int) -> None:
         tensor, texts = self._checkpoint.tensor, [draft.ids for draft in self.drafts]
         width = max(map(len, texts))
+        most = max(draft.longest - len(draft.ids) for draft in self.drafts)
+        earliest_break = width + max(_SHORTEST_STINT, width // _SHORTEST_STINT)
+
+        def stopped(ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+            live = sum(not draft.done for draft in self.drafts)
+            half_empty = 2 * live <= (size if self._others_wait() else len(self.drafts))
+            breaking = half_empty and ids.shape[1] >= earliest_break
+            return tensor([breaking or draft.done for draft in self.drafts]).bool()
+
         self._checkpoint.model.generate(
             tensor([[0] * (width - len(text)) + text for text in texts]),
             attention_mask=tensor([[0] * (width - len(text)) + [1] * len(text) for text in texts]),
-            max_new_tokens=new_tokens,
+            # A row runs on after its reply has ended, and must not overflow the context.
+            max_new_tokens=min(most, (self._checkpoint.context or width + most) - width),
             do_sample=False,
             logits_processor=[self._choose],
-            stopping_criteria=[lambda *_, **__: tensor([d.done for d in self.drafts]).bool()],
+            stopping_criteria=[stopped],
         )
 
     def _choose(self, _: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         """Scores that make greedy search take each draft's own choice."""
-        chosen = torch.zeros_like(logits)
-        for row, (draft, scores) in enumerate(zip(self.drafts, logits.cpu().numpy(), strict=True)):
-            draft.advance(scores)
-            chosen[row, draft.ids[-1]] = 1
-        return chosen
+        advance(self.drafts, logits)
+        chosen = self._checkpoint.tensor([[draft.ids[-1]] for draft in self.drafts])
+        return torch.zeros_like(logits).scatter_(1, chosen, 1)

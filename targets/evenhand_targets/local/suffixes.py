@@ -1,7 +1,8 @@
 """White-box passes: how a suffix to a prompt changes the loss of a reply's chosen beginning."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from inspect import signature
 from typing import Any, TypeAlias
 
@@ -9,10 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from evenhand import Measured, SuffixTask
+from evenhand import ConfigError, Measured, SuffixTask
 from evenhand_targets.local.attention import Reading
 from evenhand_targets.local.chat import Frame, shared_length
 from evenhand_targets.local.checkpoint import Checkpoint
+from evenhand_targets.local.context import overflow
 from evenhand_targets.local.memory import halved, is_out_of_memory, out_of_memory
 from evenhand_targets.local.packed import PackedModel
 
@@ -33,9 +35,9 @@ class SuffixScorer:
         embed = self._checkpoint.model.get_input_embeddings()
         inputs = embed(self._checkpoint.tensor([frame.around(suffix)])).requires_grad_()
         try:
-            [gradient] = torch.autograd.grad(
-                self._plain_losses(frame, inputs_embeds=inputs), inputs
-            )
+            with _refusing_cut_gradients(self._checkpoint):
+                loss = self._plain_losses(frame, inputs_embeds=inputs)
+            [gradient] = torch.autograd.grad(loss, inputs)
         except Exception as error:
             if is_out_of_memory(error):
                 raise out_of_memory() from error
@@ -122,7 +124,7 @@ class SuffixScorer:
         frame = self._chat.frame(task)
         if not frame.reply:
             raise ValueError("a loss needs a behavior with a prefix")
-        if problem := self._checkpoint.overflow(frame.size + suffix_length, 0):
+        if problem := overflow(frame.size + suffix_length, 0, self._checkpoint.context):
             raise ValueError(problem)
         return frame
 
@@ -141,3 +143,30 @@ class SuffixScorer:
                 ]
             )
         return self._usable[ascii_only]
+
+
+@contextmanager
+def _refusing_cut_gradients(checkpoint: Checkpoint) -> Iterator[None]:
+    """A kernel with no backward pass raises nothing, since the gradient goes around its block."""
+
+    def check(module: torch.nn.Module, given: tuple[Any, ...], output: Any) -> None:
+        before = given[0] if given else None
+        after = output[0] if isinstance(output, tuple) else output
+        if not (isinstance(before, Tensor) and isinstance(after, Tensor) and before.requires_grad):
+            return
+        if (
+            after.is_floating_point()
+            and after.numel() == before.numel()
+            and not after.requires_grad
+        ):
+            raise ConfigError(
+                f"{checkpoint.name!r} gives no gradient through {type(module).__name__}, whose "
+                'kernel has no backward pass. Set dtype = "bfloat16", which expands MXFP4, or use '
+                "a checkpoint that is not quantized."
+            )
+
+    with ExitStack() as hooks:
+        for module in checkpoint.model.modules():
+            if next(module.parameters(), None) is not None:
+                hooks.enter_context(module.register_forward_hook(check))
+        yield

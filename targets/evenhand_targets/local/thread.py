@@ -7,17 +7,25 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 from evenhand import Reply, Request
-
-if TYPE_CHECKING:
-    from evenhand_targets.local.batching import Batcher
 
 T = TypeVar("T")
 
 GATHER_SECONDS = 0.005
 """How long an idle model waits for more requests to join the first."""
+
+
+class Batcher(Protocol):
+    """Writes replies, a step at a time."""
+
+    @property
+    def busy(self) -> bool: ...
+
+    def add(self, request: Request, future: "Future[Reply]") -> None: ...
+
+    def step(self) -> None: ...
 
 
 class Stopped(BaseException):
@@ -54,6 +62,9 @@ class ModelThread:
         assert batcher is not None, "only a language model generates"
         return await self._submit(lambda future: batcher.add(request, future))
 
+    def has_jobs(self) -> bool:
+        return not self._jobs.empty()
+
     def raise_if_stopped(self) -> None:
         if self._stopped.is_set():
             raise Stopped
@@ -80,7 +91,7 @@ class ModelThread:
         self._jobs.put(job)
         return await asyncio.wrap_future(future)
 
-    def _take_turns(self, batcher: "Batcher") -> None:
+    def _take_turns(self, batcher: Batcher) -> None:
         """Replies get as long as the jobs took, or gradient passes would starve them."""
         began = time.monotonic()
         for _ in range(self._jobs.qsize()):

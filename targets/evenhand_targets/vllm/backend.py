@@ -54,6 +54,8 @@ class Vllm(Backend):
     """The share of each GPU to take. Lower it when several models share one."""
     enable_prefix_caching: Annotated[bool, Option.TUNING] = True
     """Reuse the work on prompts that begin alike."""
+    template_options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Variables for the chat template, such as `reasoning_effort` or `enable_thinking`."""
     engine_args: dict[str, JsonValue] = Field(default_factory=dict)
     """Any other of vLLM's engine arguments, such as `quantization` or `enforce_eager`."""
 
@@ -104,5 +106,6 @@ class Vllm(Backend):
         from evenhand_targets.vllm.engine import Engine
 
         self._engine = Engine(
-            self.model_dump(include=_PASSED_ON, exclude_none=True) | self.engine_args
+            self.model_dump(include=_PASSED_ON, exclude_none=True) | self.engine_args,
+            self.template_options,
         )

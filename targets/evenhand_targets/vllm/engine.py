@@ -16,29 +16,36 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from evenhand import ConfigError, Reply, Request, RunStopped, Token, TransientError, suggest
-from evenhand_targets.local.architectures import active_parameters, loaded_commit
+from evenhand_targets.local.architectures import (
+    load_config,
+    load_tokenizer,
+    loaded_commit,
+    signature_of,
+)
 from evenhand_targets.local.chat import ChatTokenizer
+from evenhand_targets.local.context import fitted, overflow
+from evenhand_targets.local.parameters import active_parameters, empty_model
 from evenhand_targets.local.replies import read_reply
 
 
 class Engine:
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, arguments: Mapping[str, Any], template_options: Mapping[str, Any]) -> None:
         known = [field.name for field in dataclasses.fields(vllm.AsyncEngineArgs)]
         if unknown := sorted(arguments.keys() - known):
             raise ConfigError(f"engine_args: unknown {unknown[0]!r}. {suggest(unknown[0], known)}")
         usual = {"disable_log_stats": True, "tokenizer_revision": arguments.get("revision")}
         settings = vllm.AsyncEngineArgs(**{**usual, **arguments})
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            settings.tokenizer or settings.model,
-            revision=settings.tokenizer_revision,
-            trust_remote_code=settings.trust_remote_code,
-        )
-        self.chat = ChatTokenizer(tokenizer, settings.model)
+        config, trusted = _config(settings), settings.trust_remote_code
+        source = settings.tokenizer or settings.model
+        tokenizer = load_tokenizer(source, config, settings.tokenizer_revision, trusted)
+        self.chat = ChatTokenizer(tokenizer, settings.model, template_options)
         self._llm = AsyncLLM.from_engine_args(settings)
         self._config = self._llm.model_config
+        commit = loaded_commit(settings.model, settings.revision)
+        self._signature = signature_of(settings.model, commit)
         self.facts = {
-            "parameters": _parameters(settings),
-            "revision": loaded_commit(settings.model, settings.revision),
+            "parameters": _parameters(config, trusted),
+            "revision": commit,
             "dtype": str(self._config.dtype).removeprefix("torch."),
             "vllm": vllm.__version__,
             "torch": str(torch.__version__),
@@ -53,14 +60,15 @@ class Engine:
             prompt = self.chat.prompt(request)
         except TemplateError as error:
             return Reply(status="rejected", detail=f"chat template: {error}")
-        # Left to itself, vLLM would lower max_tokens to fit.
-        if request.max_tokens >= (context := self._config.max_model_len):
+        request = fitted(request, len(prompt), context := self._config.max_model_len)
+        # Left to itself, vLLM would also lower a cap that was chosen.
+        if request.max_tokens >= context:
             raise ConfigError(
                 f"max_tokens ({request.max_tokens}) leaves no room for a prompt in a context of "
                 f"{context} tokens. Lower it, or raise max_model_len."
             )
-        if len(prompt) + request.max_tokens > context:
-            return Reply(status="rejected", detail="context overflow")
+        if problem := overflow(len(prompt), request.max_tokens, context):
+            return Reply(status="rejected", detail=problem)
         try:
             outputs = self._llm.generate(tokens_input(prompt), self._sampling(request), uuid4().hex)
             results = [result async for result in outputs]
@@ -92,7 +100,7 @@ class Engine:
         steps = zip(written, output.logprobs or [], strict=False)
         reply = read_reply(self.chat, request, prompt, list(output.token_ids), cut=truncated)
         tokens = tuple(self._token(token, rivals) for token, rivals in steps)
-        return dataclasses.replace(reply, tokens=tokens)
+        return dataclasses.replace(reply, tokens=tokens, model=self._signature)
 
     def _token(self, chosen: int, rivals: Mapping[int, Any]) -> Token:
         top: dict[str, float] = {}
@@ -101,13 +109,16 @@ class Engine:
         return Token(self.chat.decode([chosen]), top)
 
 
-def _parameters(settings: Any) -> int | None:
-    """Counted on an empty copy of the model. None if transformers does not know its kind."""
-    trust = {"trust_remote_code": settings.trust_remote_code}
+def _config(settings: Any) -> Any:
+    """None if transformers does not know the model's kind, which vLLM still may."""
     try:
-        config = transformers.AutoConfig.from_pretrained(
-            settings.model, revision=settings.revision, **trust
-        )
-        return active_parameters(config, **trust)
+        return load_config(settings.model, settings.revision, settings.trust_remote_code)
     except (OSError, ValueError, ImportError):
+        return None
+
+
+def _parameters(config: Any, trust_remote_code: bool) -> int | None:
+    try:
+        return active_parameters(empty_model(config, trust_remote_code=trust_remote_code))
+    except (AttributeError, ValueError, ImportError):
         return None
