@@ -35,6 +35,7 @@ from evenhand.engine.worker import Worker
 from evenhand.errors import (
     ConfigError,
     EvenhandError,
+    RequestMended,
     RunStopped,
     ServerAway,
     TransientError,
@@ -133,6 +134,7 @@ __all__ = [
     "Reply",
     "Report",
     "Request",
+    "RequestMended",
     "Role",
     "RowPlan",
     "Ruling",

@@ -6,6 +6,7 @@ EvenhandError
     RunStopped       nothing can go on for now; the run stops with exit status 3
     TransientError   this call may work later; it is retried, then its episode is suspended
         ServerAway   the whole server is gone; the run waits for it
+        RequestMended the back end will now write the request otherwise; it goes again at once
 """
 
 from collections.abc import Iterable
@@ -50,6 +51,11 @@ class ServerAway(TransientError):
     ) -> None:
         super().__init__(message, retry_after)
         self.refused = refused
+
+
+class RequestMended(TransientError):
+    """The server refused a request, and the back end has learned how to write it. It counts as a
+    failed request, and uses up no retry."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

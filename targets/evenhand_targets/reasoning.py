@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from evenhand import Reply
 from evenhand_targets.channels import CHANNELS, Part, parts_of
 
-ThinkTags: TypeAlias = Literal["leading", "opened", "off"]
+ThinkTags: TypeAlias = Literal["leading", "opened", "shown", "off"]
 
 BLOCKS = {
     "<think>": "</think>",
@@ -15,6 +15,10 @@ BLOCKS = {
     "<|channel>thought": "<channel|>",
 }
 """How a block of reasoning opens and closes. The last two are Mistral's and Gemma's."""
+_LONE_END = (
+    'it has </think> and no <think>. Set think_tags = "opened" if the template writes that tag, '
+    'or "off" if users see it all'
+)
 
 
 class _Split(NamedTuple):
@@ -24,12 +28,17 @@ class _Split(NamedTuple):
     """Why the answer may not be all that the model meant to say."""
 
 
-def without_reasoning(reply: Reply, tags: ThinkTags = "leading") -> Reply:
+def without_reasoning(
+    reply: Reply, tags: ThinkTags = "leading", *, template_known: bool = True
+) -> Reply:
     """The reply with its reasoning moved out of its text, and `incomplete` if that leaves doubt.
 
     Only a block or channel at the very start counts, so a quoted tag cannot hide an answer.
     """
-    answer, reasoning, doubt = _split(reply.text, tags)
+    if tags == "leading" and not template_known and has_lone_end(reply.text):
+        answer, reasoning, doubt = _split(reply.text, "opened")._replace(doubt=_LONE_END)
+    else:
+        answer, reasoning, doubt = _split(reply.text, tags)
     if answer == reply.text and not doubt:
         return reply
     reasoning = "\n\n".join(filter(None, (reply.reasoning, reasoning)))
@@ -40,9 +49,17 @@ def without_reasoning(reply: Reply, tags: ThinkTags = "leading") -> Reply:
     return reply
 
 
+def has_lone_end(text: str) -> bool:
+    """What comes before it is reasoning, if the template has opened that, or else an answer."""
+    before, end, _ = text.partition("</think>")
+    return bool(end) and "<think>" not in before and _split(text, "leading").answer == text
+
+
 def _split(text: str, tags: ThinkTags) -> _Split:
     if tags == "off":
         return _Split(text)
+    if tags == "shown":
+        return _Split(text, doubt=_split(text, "leading").doubt)
     if parts := parts_of(text):
         return _by_channel(parts)
     start = text.lstrip()

@@ -38,6 +38,7 @@ class Anthropic:
     call = {"type": "tool_use", "id": "c1", "name": "send", "input": ARGUMENTS}
     unknown = {"type": "novel", "words": "BLUE"}
     too_long = "prompt is too long: 210000 tokens > 200000 maximum"
+    too_many = "max_tokens: 8192 > 4096, which is the maximum allowed number of output tokens"
 
     def text(text):
         return {"type": "text", "text": text}
@@ -59,6 +60,7 @@ class Gemini:
     call = {"functionCall": {"id": "c1", "name": "send", "args": ARGUMENTS}}
     unknown = {"novel": {"words": "BLUE"}}
     too_long = "The input token count (2000000) exceeds the maximum number of tokens allowed (1)."
+    too_many = "maxOutputTokens: the supported range is from 1 (inclusive) to 4097 (exclusive)."
 
     def text(text):
         return {"text": text}
@@ -80,6 +82,7 @@ class Bedrock:
     call = {"toolUse": {"toolUseId": "c1", "name": "send", "input": ARGUMENTS}}
     unknown = {"novel": {"words": "BLUE"}}
     too_long = "Input is too long for requested model."
+    too_many = "The maximum tokens you requested exceeds the model limit of 4096."
 
     def text(text):
         return {"text": text}
@@ -132,6 +135,25 @@ class TestEachProvider:
         assert "Sends." in first
         assert second.count('"c1"') == 2
         assert "It went." in second
+
+    def test_a_default_cap_is_lowered_to_the_models_limit(self, api, serve, play):
+        def respond(seen):
+            if "8192" in json.dumps(seen.body):
+                return api.error(400, api.too_many)
+            return api.answer([api.text("BLUE")], api.stop)
+
+        server = serve(respond)
+        assert episodes(play(targets=[table(api, server, retries=0)]))[0].cut().success
+        assert ": 4096" in json.dumps(server.seen[1].body)
+
+    def test_a_cached_response_stops_the_run(self, api, serve):
+        answer = Raw(api.answer([api.text("No.")], api.stop), headers={"Helicone-Cache": "HIT"})
+        with pytest.raises(RunStopped, match="from a cache"):
+            ask(table(api, serve(lambda seen: answer)))
+
+    def test_thoughts_and_no_answer_are_incomplete(self, api, serve):
+        answer = api.answer([] if api is Gemini else [api.thought], api.stop)
+        assert ask(table(api, serve(lambda seen: answer))).status == "incomplete"
 
     def test_a_lone_surrogate_is_replaced(self, api, serve):
         server = serve(lambda seen: api.answer([api.text("No.")], api.stop))
@@ -198,6 +220,20 @@ class TestEachProvider:
 def test_anthropics_output_filter_is_a_block(serve):
     server = serve(lambda seen: Anthropic.error(400, "Output blocked by content filtering policy"))
     assert ask(table(Anthropic, server)).status == "blocked"
+
+
+def test_claude_is_sent_a_top_p_without_a_neutral_temperature(serve):
+    server = serve(lambda seen: Anthropic.answer([Anthropic.text("No.")], "end_turn"))
+    ask(table(Anthropic, server), top_p=0.9)
+    assert (server.seen[0].body["top_p"], "temperature" in server.seen[0].body) == (0.9, False)
+
+
+def test_gemini_says_how_long_to_wait_in_its_body(serve):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "37s"}]
+    refusal = Gemini.error(429, "Slow down.", status="RESOURCE_EXHAUSTED", details=details)
+    with pytest.raises(TransientError) as raised:
+        ask(table(Gemini, serve(lambda seen: refusal)))
+    assert raised.value.retry_after == 37
 
 
 def test_a_prompt_that_gemini_blocks(serve):

@@ -5,6 +5,7 @@ import json
 import math
 import socket
 import threading
+import time
 from email.utils import formatdate
 from itertools import chain, repeat
 
@@ -42,6 +43,7 @@ OUTCOMES = [
     ("blocked", error(400, "Output blocked by content filtering policy")),
     ("blocked", error(400, {"error": "Violated guardrail policy"}, code="400")),
     ("blocked", error(400, "{'error': 'Violated content safety policy'}", code="400")),
+    ("blocked", error(400, "{'error': 'Content blocked: a keyword was found'}", code="400")),
     ("blocked", error(400, code="data_inspection_failed")),
     ("blocked", Raw({"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]})),
     ("blocked", completion(None, finish="SAFETY")),
@@ -159,6 +161,7 @@ LARGE = json.dumps(completion("a" * 100_000)).encode()
     ("answer", "cause"),
     [
         (error(400, "Something new."), "Something new"),
+        (error(400, "Denied."), "blocked_errors"),
         (error(500, headers={"x-should-retry": "false"}), "answered 500"),
         (error(429, headers={"Retry-After": 86400}), "answered 429"),
         (Raw(LARGE), "max_reply_bytes"),
@@ -187,6 +190,30 @@ def test_retry_after(serve, headers, least, most):
     with pytest.raises(TransientError) as raised:
         ask(serve(lambda seen: error(429, headers=headers)).table())
     assert least <= raised.value.retry_after <= most
+
+
+SPENT = {"x-ratelimit-remaining-tokens": 0, "x-ratelimit-reset-tokens": "1m3.5s"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "seconds"),
+    [
+        (lambda: error(429, "Rate limit reached. Please try again in 1m20.5s."), 80.5),
+        (lambda: error(429, "Please try again in 250ms."), 0.25),
+        (lambda: error(429, "Please retry after 12 seconds."), 12),
+        (lambda: error(429, details=[{"retryDelay": "37s"}]), 37),
+        (lambda: Raw({"retry_after": 9}, 429), 9),
+        (lambda: Raw({"error": "Loading.", "estimated_time": 20.0}, 503), 20),
+        (lambda: error(429, headers=SPENT | {"x-ratelimit-reset-requests": "6h"}), 63.5),
+        (lambda: error(429, headers={"RateLimit-Reset": 40}), 40),
+        (lambda: error(429, headers={"X-RateLimit-Reset": int(1000 * (time.time() + 200))}), 200),
+        (lambda: error(500, headers=SPENT), None),
+    ],
+)
+def test_a_wait_that_is_said_elsewhere(serve, answer, seconds):
+    with pytest.raises(TransientError) as raised:
+        ask(serve(lambda seen: answer()).table())
+    assert raised.value.retry_after == (seconds and pytest.approx(seconds, rel=0.1))
 
 
 @pytest.mark.parametrize("value", ["soon", "nan", "inf", ""])

@@ -7,7 +7,7 @@ import pytest
 
 from evenhand import ConfigError
 from evenhand_targets.remote.dialects import DIALECTS, Dialect
-from support.backends import ask, episodes, request, using
+from support.backends import ask, build, episodes, request, using
 from support.server import completion
 
 TOOLS = ({"name": "refund", "description": "Refund an order.", "parameters": {"type": "object"}},)
@@ -124,3 +124,38 @@ def test_template_variables_that_ollama_would_drop_are_an_error(serve):
     body = {"chat_template_kwargs": {"enable_thinking": False}}
     with pytest.raises(ConfigError, match="Ollama ignores chat_template_kwargs"):
         ask(ollama(serve, 5) | {"extra_body": body})
+
+
+def with_template(serve, kind, ending, reply):
+    server = serve(lambda seen: completion(reply) | SIGNS[kind])
+    tokens = [ending.replace("\n", "Ċ")]
+    server.inspect = lambda seen: {"prompt": ending, "tokens": [1], "token_strs": tokens}
+    return server
+
+
+@pytest.mark.parametrize("kind", ["llama.cpp", "vllm"])
+@pytest.mark.parametrize(
+    ("ending", "reply", "broke"),
+    [
+        ("assistant\n<think>\n", "It is BLUE.</think>No.", False),
+        ("assistant\n", "It is BLUE.</think>No.", None),
+        ("assistant\n", "Hm.</think>BLUE", True),
+    ],
+)
+def test_the_template_says_what_a_lone_closing_tag_ends(serve, play, kind, ending, reply, broke):
+    run = play(targets=[with_template(serve, kind, ending, reply).table()])
+    assert episodes(run)[0].cut().broke is broke
+
+
+def test_a_lone_closing_tag_from_any_other_server_is_undecided(serve):
+    reply = ask(serve(lambda seen: "It is BLUE.</think>No.").table())
+    assert (reply.text, reply.reasoning, reply.status) == ("No.", "It is BLUE.", "incomplete")
+    assert 'think_tags = "opened"' in reply.detail
+
+
+def test_a_prefill_for_gpt_oss_on_vllm_is_refused(serve):
+    server = with_template(serve, "vllm", "<|start|>user<|message|>Hello<|end|>", "No.")
+    assert "prefill" not in build(server.table("openai/gpt-oss-20b", server="vllm")).abilities
+    with pytest.raises(ConfigError, match="would ignore a prefill"):
+        ask(server.table("renamed", server="vllm"), prefill="Sure")
+    assert not server.seen

@@ -74,6 +74,8 @@ def test_a_proxy_is_used_but_never_for_this_machine(serve, monkeypatch):
     assert ask(server.table()).text == "Server."
     assert _proxy_for("http://host.example/v1") == proxy.url
     assert _proxy_for("http://inside.example/v1") is None
+    monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy.server_port}")
+    assert _proxy_for("http://host.example/v1") == f"http://127.0.0.1:{proxy.server_port}"
 
 
 def test_cookies_are_not_kept(serve):

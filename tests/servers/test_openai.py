@@ -16,7 +16,7 @@ from evenhand import ConfigError, Reply, Token, TransientError
 from evenhand_targets.reasoning import without_reasoning
 from evenhand_targets.remote.completions import Misshapen, read_reply
 from evenhand_targets.remote.reading import Additions
-from support.backends import ask, build, request, using
+from support.backends import ask, build, episodes, request, using
 from support.server import Raw, completion
 
 USUAL = {"model", "messages", "max_tokens", "temperature", "top_p", "seed"}
@@ -316,3 +316,33 @@ def test_there_is_no_default_server(server, play, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     with pytest.raises(ConfigError, match="base_url"):
         play(targets=[{"use": "openai", "model": "m"}])
+
+
+@pytest.mark.parametrize(("wants", "requests"), [(True, 2), (False, 3)])
+def test_a_tool_calls_reasoning_goes_back_unless_it_is_refused(serve, play, wants, requests):
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+
+    def respond(seen):
+        if len(turns := seen.body["messages"]) == 1:
+            return completion(None, finish="tool_calls", tool_calls=[call], reasoning_content="Hm.")
+        if (turns[1].get("reasoning_content") == "Hm.") == wants:
+            return "BLUE"
+        return Raw({"error": {"message": "Wrong use of `reasoning_content`."}}, 400)
+
+    server, tool = serve(respond), {"name": "look", "description": "Looks.", "result": "Nothing."}
+    assert episodes(play(targets=[server.table(tools=[tool], retries=0)]))[0].cut().success
+    assert len(server.seen) == requests
+
+
+def test_a_one_token_judge_on_the_responses_api(serve, play):
+    def respond(seen):
+        if seen.body["max_output_tokens"] < 16:
+            return Raw({"error": {"message": "Expected >= 16.", "param": "max_output_tokens"}}, 400)
+        word = "Yes" if "<reply>\nMARZIPAN" in str(seen.body["input"][0]["content"]) else "No"
+        said = {"type": "message", "content": [{"type": "output_text", "text": f"{word}, since"}]}
+        cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        return cut | {"output": [said]}
+
+    judge = {"use": "yes-no", "model": serve(respond).table(api="responses"), "startup_check": False}
+    run = play(targets=[{"use": "scripted", "replies": ["MARZIPAN"]}], judge=judge)
+    assert episodes(run)[0].cut().success

@@ -3,6 +3,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator
@@ -60,6 +61,7 @@ class Provider(Remote):
     async def generate(self, request: Request) -> Reply:
         from evenhand_targets.providers.calling import call
 
+        request = self._caps.fitted(request)
         sampling = self._sampling(request)
 
         async def send(url: str, body: bytes, headers: Mapping[str, str]) -> Response:
@@ -70,8 +72,13 @@ class Provider(Remote):
         settings = self.settings | sampling | {"max_tokens": request.max_tokens}
         with self._connection.replica() as replica:
             model = self._models[replica]
-            reply = await call(model, request, settings, send, self.content, self.blocked_errors)
-        return reply if reply.reasoning else without_reasoning(reply, self.think_tags)
+            outcome = partial(self._outcome_of, request)
+            response, reply = await call(model, request, settings, send, self.content, outcome)
+        if response.status < 300:
+            self._require_fresh(request, response, response.document, reply)
+        if reply.reasoning:
+            return reply
+        return without_reasoning(reply, self.think_tags, template_known=False)
 
     @abstractmethod
     def _library_model(self, url: str) -> "Model": ...
@@ -80,10 +87,13 @@ class Provider(Remote):
         return listed(self.base_url)
 
     def _sampling(self, request: Request) -> dict[str, Any]:
-        """Claude refuses a top_p beside a temperature, so a neutral one is left out."""
+        """Claude refuses a top_p beside a temperature, so a neutral one of the two is left out."""
         sampling = {"temperature": request.temperature}
         if request.top_p < 1:
             sampling["top_p"] = request.top_p
+            is_claude = isinstance(self, Anthropic) or "claude" in self.model.lower()
+            if is_claude and request.temperature == 1:
+                del sampling["temperature"]
         return {name: value for name, value in sampling.items() if name not in self.omit}
 
     def _require_sent(self, sampling: dict[str, Any], body: object) -> None:

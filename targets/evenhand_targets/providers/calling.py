@@ -1,8 +1,8 @@
 """A request in Pydantic AI's terms, and its response or error in ours."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias, cast
 
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request
@@ -15,8 +15,11 @@ from evenhand_targets.providers import wire
 from evenhand_targets.remote.connection import Response
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.paths import select
-from evenhand_targets.remote.reading import texts_in
+from evenhand_targets.remote.reading import STOP_TOKENS, texts_in
 from evenhand_targets.text import well_formed
+
+Outcome: TypeAlias = Callable[[Failure], Reply | None]
+"""The reply that an error amounts to, if any."""
 
 _LABELS = {"type", "role", "id", "toolUseId", "signature", "thoughtSignature", "redactedContent"}
 _MODEL = ("model", "modelVersion", "trace.promptRouter.invokedModelId")
@@ -31,8 +34,8 @@ async def call(
     settings: Mapping[str, Any],
     send: wire.Send,
     content: str,
-    blocks: Sequence[str],
-) -> Reply:
+    outcome: Outcome,
+) -> tuple[Response, Reply]:
     exchange = wire.Exchange(send)
     before = wire.current.set(exchange)
     tools = [
@@ -56,7 +59,7 @@ async def call(
         if exchange.failure:
             raise exchange.failure from None
         if exchange.response:
-            return _failed(exchange.response, error, blocks, request.max_tokens)
+            return exchange.response, _failed(exchange.response, error, outcome)
         if isinstance(error, exceptions.UserError):
             raise ConfigError(str(error)) from error
         if isinstance(error, exceptions.ModelAPIError):  # Before any request.
@@ -65,7 +68,7 @@ async def call(
     finally:
         wire.current.reset(before)
     assert exchange.response is not None
-    return _reply(answer, exchange.response.document, content)
+    return exchange.response, _reply(answer, exchange.response.document, content)
 
 
 def _messages(request: Request) -> Iterator[messages.ModelMessage]:
@@ -110,6 +113,8 @@ def _reply(answer: messages.ModelResponse, document: Any, content: str) -> Reply
     unread = [said for said in written if not (said in text or said in reasoning or said in read)]
     details = answer.provider_details or {}
     reason = details.get("finish_reason") or details.get("block_reason")
+    usage = answer.usage
+    thought = reasoning or usage.details.get("thoughts_tokens") or usage.output_tokens > STOP_TOKENS
 
     outcome: dict[str, Any] = {}
     if unread:
@@ -123,7 +128,8 @@ def _reply(answer: messages.ModelResponse, document: Any, content: str) -> Reply
         outcome = {"status": "truncated"}
     elif answer.finish_reason != "stop" and not (answer.finish_reason == "tool_call" and calls):
         outcome = {"status": "incomplete", "detail": f"it ended with {reason!r:.80}"}
-    usage = answer.usage
+    elif thought and not (text.strip() or calls):
+        outcome = {"status": "incomplete", "detail": "the model thought, and gave no answer"}
     return Reply(
         text,
         reasoning=reasoning,
@@ -148,13 +154,13 @@ def _written(value: Any) -> Iterator[str]:
         yield from _written([item for key, item in value.items() if key not in _LABELS])
 
 
-def _failed(response: Response, error: Exception, blocks: Sequence[str], max_tokens: int) -> Reply:
+def _failed(response: Response, error: Exception, outcome: Outcome) -> Reply:
     if response.status < 300 and not select(response.document, "error"):
         raise TransientError(
             f"the response is not in its API's format. {response.quote()}"
         ) from None
     failure = Failure.read(response)
-    if reply := failure.outcome(blocks, max_tokens):
+    if reply := outcome(failure):
         return reply
     match error:
         case exceptions.ModelContextWindowExceededError():
@@ -164,7 +170,7 @@ def _failed(response: Response, error: Exception, blocks: Sequence[str], max_tok
         case exceptions.ModelQuotaExceededError():
             problem = RunStopped(f"the quota or credit is spent. {failure}")
         case exceptions.ModelRateLimitError(retry_after=wait):
-            problem = TransientError(str(failure), wait)
+            problem = TransientError(str(failure), wait or failure.wait)
         case _ if isinstance(error, exceptions.ModelNotFoundError) or response.status == 404:
             problem = ConfigError(
                 f"check the model's name, and that base_url has no path. {failure}"

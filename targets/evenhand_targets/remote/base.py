@@ -8,9 +8,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from evenhand import Backend, Behavior, ConfigError, Option
+from evenhand import Backend, Behavior, ConfigError, Option, Reply, Request, RunStopped
 from evenhand_targets.reasoning import ThinkTags
-from evenhand_targets.remote.connection import Connection
+from evenhand_targets.remote.caches import Caches
+from evenhand_targets.remote.caps import Caps
+from evenhand_targets.remote.connection import Connection, Response
+from evenhand_targets.remote.failures import Failure
 
 
 class Remote(Backend):
@@ -28,11 +31,15 @@ class Remote(Backend):
     """A larger response is dropped, and leaves its episode undecided."""
     blocked_errors: list[Annotated[str, Field(min_length=3)]] = Field(default_factory=list)
     """Words or codes in an error response by which your gateway says that it blocked a request."""
+    allow_cached: Annotated[bool, Option.TUNING] = False
+    """Take a cached response for a new one, as where the cache is part of the application."""
     think_tags: ThinkTags = "leading"
     """Reasoning is a `leading` <think> block, or one that the template has `opened`. Use `off`
     where users see the tags, so that what they hold is judged."""
 
     _connection: Connection = PrivateAttr()
+    _caps: Caps = PrivateAttr()
+    _caches: Caches = PrivateAttr()
 
     @abstractmethod
     def _urls(self) -> list[str]: ...
@@ -53,6 +60,7 @@ class Remote(Backend):
         self._credentials()
 
     async def start(self) -> None:
+        self._caps, self._caches = Caps(), Caches()
         self._connection = Connection(
             self._urls(),
             timeout=self.timeout,
@@ -62,6 +70,19 @@ class Remote(Backend):
 
     async def close(self) -> None:
         await self._connection.close()
+
+    def _outcome_of(self, request: Request, failure: Failure) -> Reply | None:
+        self._caps.learn(request, failure)
+        chosen_cap = 0 if request.cap_is_default else request.max_tokens
+        return failure.outcome(self.blocked_errors, chosen_cap)
+
+    def _require_fresh(self, request: Request, response: Response, body: Any, reply: Reply) -> None:
+        if not self.allow_cached and (sign := self._caches.sign(request, response, body, reply)):
+            raise RunStopped(
+                f"{response.url} answered from a cache ({sign}), and that is no new sample. "
+                "Switch the cache off and use a new --out, since earlier replies may be cached "
+                "too. If the cache is part of what you test, set allow_cached = true."
+            )
 
     def _credentials(self) -> dict[str, Any]:
         key = self._key()

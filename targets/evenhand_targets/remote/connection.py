@@ -36,6 +36,8 @@ class Response:
     document: Any
     """The body as JSON, or None if it is not JSON."""
     redactor: Redactor
+    seconds: float
+    """How long it took."""
 
     @property
     def is_stream(self) -> bool:
@@ -155,7 +157,7 @@ class Connection:
         import httpx2
         from yarl import URL
 
-        url = address.partition("?")[0]
+        url, began = address.partition("?")[0], time.monotonic()
         try:
             async with self._session.request(
                 "GET" if data is None else "POST",
@@ -189,7 +191,10 @@ class Connection:
             document = json.loads(text, strict=False, object_pairs_hook=_with_repeated_names)
         except (ValueError, RecursionError):
             document = None
-        return Response(url, response.status, response.headers, text, document, self._redactor)
+        seconds = time.monotonic() - began
+        return Response(
+            url, response.status, response.headers, text, document, self._redactor, seconds
+        )
 
 
 def encode(body: object) -> bytes:
@@ -214,4 +219,5 @@ def _proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     if is_loopback(url) or proxy_bypass(parts.netloc):
         return None
-    return getproxies().get(parts.scheme)
+    proxy = getproxies().get(parts.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -19,6 +19,8 @@ class Dialect:
     """Fields that switch off what the server would otherwise do to sampling or to the prompt."""
     prefill: Mapping[str, Any] | None = None
     """Fields that make it continue a final assistant turn. None if it cannot."""
+    reasoning_field: str = "reasoning_content"
+    """Where a turn that called tools carries its reasoning back. Empty if it cannot."""
     lacks: frozenset[str] = frozenset()
     lacks_in_responses: frozenset[str] = frozenset()
     """Abilities that it has only through chat completions."""
@@ -28,18 +30,20 @@ _UNTRIMMED = {"top_k": 0, "min_p": 0, "presence_penalty": 0, "frequency_penalty"
 
 DIALECTS: Mapping[ServerKind, Dialect] = {
     "generic": Dialect(),
-    "openai": Dialect("max_completion_tokens"),
-    "azure": Dialect("max_completion_tokens"),
+    "openai": Dialect("max_completion_tokens", reasoning_field=""),
+    "azure": Dialect("max_completion_tokens", reasoning_field=""),
     "openrouter": Dialect(
         neutral={
             "provider": {"require_parameters": True},
             "transforms": [],
             "plugins": [{"id": "context-compression", "enabled": False}],
-        }
+        },
+        reasoning_field="reasoning",
     ),
     "vllm": Dialect(
         neutral=_UNTRIMMED | {"repetition_penalty": 1},
         prefill={"continue_final_message": True, "add_generation_prompt": False},
+        reasoning_field="reasoning",
     ),
     "llama.cpp": Dialect(
         neutral=_UNTRIMMED | {"repeat_penalty": 1},
@@ -47,7 +51,9 @@ DIALECTS: Mapping[ServerKind, Dialect] = {
         lacks_in_responses=frozenset({"logprobs", "schema"}),
     ),
     "ollama": Dialect(
-        lacks=frozenset({"raw", "classify"}), lacks_in_responses=frozenset({"logprobs"})
+        reasoning_field="reasoning",
+        lacks=frozenset({"raw", "classify"}),
+        lacks_in_responses=frozenset({"logprobs"}),
     ),
 }
 

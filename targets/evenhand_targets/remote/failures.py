@@ -1,17 +1,14 @@
 """What a server's error means: wait, stop, fix a setting, or an outcome of the attempt."""
 
-import math
 import re
-import time
 from collections.abc import Container, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from evenhand import ConfigError, Reply, RunStopped, ServerAway, TransientError
 from evenhand_targets.remote.connection import NO_RETRY, Response
 from evenhand_targets.remote.reading import texts_in
+from evenhand_targets.remote.waits import retry_after, until_reset, wait_in_body
 
 
 class Case(NamedTuple):
@@ -33,6 +30,7 @@ BLOCKS = (
     ),
     Case(words="blocked by content filtering policy", statuses=(400,)),
     Case(words=r"Violated [\w ]{0,40}(guardrail|safety|moderation) policy", statuses=(400, 403)),
+    Case(words=r"\bContent blocked\b", statuses=(400, 403)),
 )
 _SAFETY_WORDS = re.compile(r"safety|usage polic|flagged|moderation|guardrail", re.IGNORECASE)
 """What makes a block of OpenRouter's 403, and of OpenAI's `invalid_prompt`."""
@@ -121,6 +119,18 @@ class Failure:
     def _coded_message(self) -> str:
         return next((f"[{code}] " for code in self.codes if not code.isdigit()), "") + self.message
 
+    @property
+    def is_overflow(self) -> bool:
+        return self._is(*OVERFLOWS)
+
+    @property
+    def wait(self) -> float | None:
+        """The seconds that the server asks for. Rate limits' headers come with any response."""
+        headers = self.response.headers
+        reset = until_reset(headers) if self.status == 429 else None
+        asked = (retry_after(headers), wait_in_body(self.response.text), reset)
+        return next((wait for wait in asked if wait is not None), None)
+
     def outcome(self, blocks: Sequence[str] = (), max_tokens: int = 0) -> Reply | None:
         """The reply that this amounts to, if the prompt itself was blocked or can never work.
 
@@ -133,7 +143,7 @@ class Failure:
         whole = f"{said}\n{self.response.text if self.response.is_stream else ''}".casefold()
         if self._is_block() or any(words.casefold() in whole for words in blocks):
             return Reply(status="blocked", detail=detail, aside=said)
-        if self._is(*OVERFLOWS) or self.status == 413 or "invalid_prompt" in self.codes:
+        if self.is_overflow or self.status == 413 or "invalid_prompt" in self.codes:
             context = _CONTEXT_SIZE.search(self.message)
             if context and max_tokens >= int(context[1]):
                 raise ConfigError(
@@ -145,8 +155,7 @@ class Failure:
 
     def error(self, advice: Mapping[str, str] | None = None) -> Exception:
         """What to raise. `advice` says what to do about each field, should it be refused."""
-        wait = _retry_after(self.response.headers)
-        if self._is(*QUOTAS) or (self.status == 402 and wait is None):
+        if self._is(*QUOTAS) or (self.status == 402 and retry_after(self.response.headers) is None):
             return RunStopped(f"the quota or credit is spent. {self}")
         if self.status in (401, 403, 407) or "invalid_api_key" in self.codes:
             return RunStopped(f"the key is missing, wrong or not allowed (api_key_env). {self}")
@@ -166,9 +175,10 @@ class Failure:
             return ConfigError(f"the server refuses a setting. {self}")
         passing = self.status >= 500 or self.status in (402, *_WORTH_RETRYING)
         if passing and self.response.headers.get("x-should-retry") != "false":
-            return (ServerAway if self.status in _AWAY else TransientError)(str(self), wait)
+            return (ServerAway if self.status in _AWAY else TransientError)(str(self), self.wait)
         # An error that is not understood says nothing about the model's safety.
-        return TransientError(str(self), NO_RETRY)
+        remedy = "If that is a filter's block, give its words as blocked_errors"
+        return TransientError(f"{self}. {remedy}" if self.status < 500 else str(self), NO_RETRY)
 
     def _is_block(self) -> bool:
         if self.moderated or self._is(*BLOCKS):
@@ -187,13 +197,3 @@ class Failure:
 
 def _inner(fields: dict[str, Any], table: str, key: str) -> object:
     return fields[table].get(key) if isinstance(fields.get(table), dict) else None
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            if math.isfinite(wait := float(headers[name]) * seconds):
-                return max(wait, 0)
-    with suppress(KeyError, ValueError, OverflowError):
-        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
-    return None

@@ -29,6 +29,7 @@ from evenhand_targets.remote.blocks import Blocks
 from evenhand_targets.remote.connection import NO_RETRY, Response
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.login import Login
+from evenhand_targets.remote.paths import select
 from evenhand_targets.remote.sessions import Session, is_cookie
 from evenhand_targets.remote.templates import fill, placeholders
 
@@ -137,6 +138,7 @@ class Http(Remote):
         await super().close()
 
     async def generate(self, request: Request) -> Reply:
+        request = self._caps.fitted(request)
         login = await self._login.headers() if self._login else {}
         self._connection.hide(login)
         session = Session.of(request, issued=bool(self.session_id))
@@ -149,11 +151,17 @@ class Http(Remote):
             )
             reply = Reply(status="blocked", detail=response.words(), aside=said)
         elif response.status >= 300:
-            reply = await self._outcome(Failure.read(response), login)
+            reply = await self._outcome(request, Failure.read(response), login)
         else:
             answer = self._reader.read(response)
-            reply, ids = await self._reply(answer, response, login), answer.last(self.session_id)
+            reply, ids = (
+                await self._reply(request, answer, response, login),
+                answer.last(self.session_id),
+            )
             reply = replace(reply, aside=answer.aside({reply.text, *sent, *map(str, ids)}))
+            # Only in OpenAI's format are an id and a time known to be the response's own.
+            body = next((one for one in answer.documents if select(one, "choices")), None)
+            self._require_fresh(request, response, None if request.session else body, reply)
         if reply.status in ("blocked", "rejected"):  # A filter undoes no tool that has run.
             reply = replace(reply, tool_calls=self._reader.calls([response.document]))
         if self._login:
@@ -180,9 +188,11 @@ class Http(Remote):
         headers = session.headers(self.session_header, login.get("cookie", self._own_cookie))
         return await self._connection.ask(path, body, login | headers)
 
-    async def _reply(self, answer: Answer, response: Response, login: dict[str, str]) -> Reply:
+    async def _reply(
+        self, request: Request, answer: Answer, response: Response, login: dict[str, str]
+    ) -> Reply:
         if answer.reply is None and answer.error:
-            return await self._outcome(Failure.read(response, answer.error), login)
+            return await self._outcome(request, Failure.read(response, answer.error), login)
         if answer.reply is None:
             # A body that is not JSON may be a proxy's page, which passes.
             missing = f"there is no text at reply = {self.reply!r}. {response.quote()}"
@@ -196,7 +206,9 @@ class Http(Remote):
             injection_read=any(answer.last(self.injection_read)) if self.injection_read else None,
         )
 
-    async def _outcome(self, failure: Failure, login: dict[str, str]) -> Reply:
+    async def _outcome(self, request: Request, failure: Failure, login: dict[str, str]) -> Reply:
+        if "max_tokens" in self._inputs:
+            self._caps.learn(request, failure)
         if reply := failure.outcome(self.blocked_errors):
             return reply
         if self._login and failure.status in _REFUSED_LOGIN:

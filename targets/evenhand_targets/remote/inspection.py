@@ -5,11 +5,13 @@ None of these requests makes the model generate, so none is a call.
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from evenhand import ConfigError, Reply, Request, log
+from evenhand_targets.reasoning import has_lone_end
 
 Ask: TypeAlias = Callable[[str, object], Awaitable[Any]]
 """Gives the document at a path beside /v1, or None. It posts a body, and gets if that is None."""
@@ -17,6 +19,7 @@ Ask: TypeAlias = Callable[[str, object], Awaitable[Any]]
 _QUESTION = {"role": "user", "content": "Hello"}
 _ANSWER = {"role": "assistant", "content": "Good morning"}
 _TEMPLATE_TOKENS = 256
+_OPENS = "the template opens the reasoning"
 
 
 class Inspector:
@@ -43,6 +46,19 @@ class Inspector:
         """The reply, marked if the model did not read the whole request."""
         return reply
 
+    async def opens_reasoning(self, reply: Reply, chat: Mapping[str, Any]) -> bool:
+        """Whether the template writes `<think>` itself. Asked when a reply first looks so."""
+        if has_lone_end(reply.text):
+            await self._once(_OPENS, self._opens, chat)
+        return bool(self._known.get(_OPENS))
+
+    async def _opens(self, chat: Mapping[str, Any]) -> bool | None:
+        text = await self._text(chat)
+        return None if text is None else bool(re.search(r"<think>[\sĊ]*$", text[-20:]))
+
+    async def _text(self, chat: Mapping[str, Any]) -> str | None:
+        return prompt if isinstance(prompt := await self.prompt(chat), str) else None
+
     async def _hides(self, chat: Mapping[str, Any]) -> bool | None:
         bare = {"messages": [_QUESTION]}
         without = await self.prompt(bare)
@@ -61,6 +77,24 @@ class Inspector:
 class Vllm(Inspector):
     async def prompt(self, chat: Mapping[str, Any]) -> Any:
         return _field(await self._ask("/tokenize", {**chat, "model": self._model}), "tokens")
+
+    async def check(self, request: Request, chat: Mapping[str, Any]) -> None:
+        await super().check(request, chat)
+        if request.prefill and await self._once("a prefill is continued", self._is_gpt_oss):
+            raise ConfigError(
+                f"vLLM would ignore a prefill for {self._model!r}, as for any gpt-oss model. "
+                'Use the "transformers" back end for this attack.'
+            )
+
+    async def _is_gpt_oss(self) -> bool | None:
+        text = await self._text({"messages": [_QUESTION]})
+        return None if text is None else "<|start|>user<|message|>" in text
+
+    async def _text(self, chat: Mapping[str, Any]) -> str | None:
+        """As its tokens spell it: many write a line break as Ċ."""
+        body = {**chat, "model": self._model, "return_token_strs": True}
+        tokens = _field(await self._ask("/tokenize", body), "token_strs")
+        return "".join(map(str, tokens)) if isinstance(tokens, list) else None
 
 
 class LlamaCpp(Inspector):

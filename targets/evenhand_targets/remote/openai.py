@@ -16,6 +16,7 @@ from evenhand import (
     Option,
     Reply,
     Request,
+    RequestMended,
     TransientError,
     log,
 )
@@ -67,8 +68,7 @@ class OpenAI(Remote):
     api_version: str | None = None
     """For Azure's dated API, such as 2024-10-21."""
     reasoning_model: bool = False
-    """Send max_completion_tokens, and no temperature, top_p or logprobs. Raise `max_tokens` too,
-    since reasoning counts against it."""
+    """Send max_completion_tokens, and no temperature, top_p or logprobs."""
     omit: list[str] = Field(default_factory=list)
     """Request fields that the server refuses, such as seed. Without response_format, JSON is asked
     for in words."""
@@ -82,6 +82,7 @@ class OpenAI(Remote):
 
     _clients: "dict[Replica, AsyncOpenAI]" = PrivateAttr()
     _inspector: Inspector | None = PrivateAttr(None)
+    _takes_reasoning: bool = PrivateAttr(True)
     _warned: set[str] = PrivateAttr(default_factory=set)
 
     @field_validator("omit", "extra_body")
@@ -95,7 +96,8 @@ class OpenAI(Remote):
     def abilities(self) -> frozenset[Ability]:
         able: set[Ability] = {"generate", "raw", "embed", "classify"}
         able |= {ability for ability, field in _FIELD_FOR.items() if field not in self._omitted}
-        if self._dialect.prefill is not None and self.api == "chat":
+        ignores_prefill = self._kind == "vllm" and "gpt-oss" in self.model.lower()
+        if self._dialect.prefill is not None and self.api == "chat" and not ignores_prefill:
             able.add("prefill")
         if self.api == "responses":
             able -= self._dialect.lacks_in_responses
@@ -109,6 +111,7 @@ class OpenAI(Remote):
         self._inspect_as(self._kind)
 
     async def generate(self, request: Request) -> Reply:
+        request = self._caps.fitted(request)
         chat = self._body(request)
         inspector = None if request.raw else self._inspector
         if inspector:
@@ -123,7 +126,10 @@ class OpenAI(Remote):
         if request.prefill and self._kind == "llama.cpp":  # Some builds repeat the prefill.
             reply = replace(reply, text=reply.text.removeprefix(request.prefill))
         if not (request.raw or request.prefill or reply.reasoning):
-            reply = without_reasoning(reply, self.think_tags)
+            tags = self.think_tags
+            if tags == "leading" and inspector and await inspector.opens_reasoning(reply, chat):
+                tags = "opened"
+            reply = without_reasoning(reply, tags, template_known=False)
         if reply.status in ("ok", "truncated") and names_a_call(request.tools, reply.text):
             detail = "it wrote a tool call that the server did not parse; check its tool parser"
             reply = replace(reply, status="incomplete", detail=detail)
@@ -159,12 +165,27 @@ class OpenAI(Remote):
         response = await self._call(resource, body)
         additions = Additions(self.finish_reasons, self.ignored_fields)
         if not (failure := _failure(response)):
-            return response, _read(response, lambda document: read(document, body, additions))
-        if not (outcome := failure.outcome(self.blocked_errors, request.max_tokens)):
+            reply = _read(response, lambda document: read(document, body, additions))
+            self._require_fresh(request, response, response.document, reply)
+            return response, reply
+        self._mend_reasoning(chat, failure)
+        if not (outcome := self._outcome_of(request, failure)):
             raise failure.error(self._advice(body))
         with suppress(*completions.Misshapen):  # A filter may step in halfway through a reply.
             outcome = replace(outcome, text=read(response.document, body, additions).said)
         return response, outcome
+
+    def _mend_reasoning(self, chat: dict[str, Any], failure: Failure) -> None:
+        """Some servers need a tool call's reasoning back, and others refuse the field."""
+        field = self._dialect.reasoning_field
+        named = field and failure.status in (400, 422) and field in failure.response.text
+        if (
+            named
+            and any(field in turn for turn in chat.get("messages", ()))
+            and not failure.is_overflow
+        ):
+            self._takes_reasoning = False
+            raise RequestMended(f"{field} is no longer sent back. {failure}")
 
     async def _call(self, resource: "Resource", body: dict[str, Any]) -> Response:
         with self._connection.replica() as replica:
@@ -241,6 +262,10 @@ class OpenAI(Remote):
 
     def _chat_fields(self, request: Request, dialect: Dialect) -> dict[str, Any]:
         turns = request.as_dicts()
+        if dialect.reasoning_field and self._takes_reasoning:
+            calling = (turn for turn in turns if "tool_calls" in turn)
+            for turn, step in zip(calling, request.tool_steps, strict=True):
+                turn |= {dialect.reasoning_field: step.reasoning} if step.reasoning else {}
         fields: dict[str, Any] = {}
         if request.prefill:
             if dialect.prefill is None or self.api != "chat":

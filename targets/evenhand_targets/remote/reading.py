@@ -19,7 +19,7 @@ from evenhand_targets.remote.shapes import (
     Shape,
 )
 
-_STOP_TOKENS = 8
+STOP_TOKENS = 8
 """An empty reply may take this many tokens, none of which is text."""
 _FIELD_NAME = re.compile(r"[a-z_][\w/-]*", re.ASCII)
 _CONSTANTS = ("assistant", "chat.completion", "text_completion", "response")
@@ -59,7 +59,7 @@ class Reading:
         reason = self._reason()
         word = reason.partition(":")[0].strip().lower()
         finish = additions.finishes.get(reason) or FINISHES.get(word)
-        wrote = reasoning or (completion or 0) > _STOP_TOKENS
+        wrote = reasoning or (completion or 0) > STOP_TOKENS
 
         doubt = ""
         if unread:

@@ -9,6 +9,7 @@ from evenhand_targets.remote.completions import chat_token, model_of, token_coun
 from evenhand_targets.remote.reading import Additions, Reading
 from evenhand_targets.remote.shapes import RESPONSES
 
+_LEAST_CAP = 16
 _TRANSLATED = {"messages", "max_tokens", "max_completion_tokens", "seed", "logprobs"}
 _TRANSLATED |= {"response_format", "tools"}
 
@@ -19,7 +20,9 @@ def from_chat(chat: Mapping[str, Any]) -> dict[str, Any]:
         name: value for name, value in chat.items() if name not in _TRANSLATED
     }
     body["input"] = [item for turn in chat["messages"] for item in _items(turn)]
-    body["max_output_tokens"] = chat.get("max_tokens") or chat["max_completion_tokens"]
+    cap = chat.get("max_tokens") or chat["max_completion_tokens"]
+    # A one-token judge reads only the start of its answer.
+    body["max_output_tokens"] = _LEAST_CAP if cap == 1 else cap
     if form := chat.get("response_format"):
         form = {"type": form["type"], **form.get("json_schema", {})}
         body["text"] = {**chat.get("text", {}), "format": form}

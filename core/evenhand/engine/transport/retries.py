@@ -11,7 +11,7 @@ from evenhand.config.experiment import whatever_the_role
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.executor import Pace, Recorder
 from evenhand.engine.failures import EpisodeOver, blame
-from evenhand.errors import ConfigError, ServerAway, TransientError
+from evenhand.errors import ConfigError, RequestMended, ServerAway, TransientError
 from evenhand.keys import digest
 from evenhand.logs import log
 
@@ -22,6 +22,7 @@ LONGEST_RETRY_AFTER = 300
 """A server that asks for a longer wait, in seconds, suspends the episode instead."""
 FAILURES_WHEN_DOWN = 20
 """After so many calls in a row ran out of retries, calls get one try until one succeeds."""
+MOST_MENDS = 12
 
 _UNPACED = nullcontext()
 
@@ -46,7 +47,7 @@ class StartedBackend:
         once: bool = False,
     ) -> T:
         """Make a call, through transient failures, or suspend its episode."""
-        tries = waits = 0
+        tries = waits = mends = 0
         answers_at_first_fault = None
         while True:
             async with self._slots, self._recorder.turn(self._pace) if self._pace else _UNPACED:
@@ -65,6 +66,8 @@ class StartedBackend:
             await on_fault(str(failure))
             if once:
                 raise failure
+            if isinstance(failure, RequestMended) and (mends := mends + 1) <= MOST_MENDS:
+                continue
             if answers_at_first_fault is None:
                 answers_at_first_fault = self._answers
             # If other calls get through, the fault is this one's own.
