@@ -343,6 +343,10 @@ def test_a_one_token_judge_on_the_responses_api(serve, play):
         cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         return cut | {"output": [said]}
 
-    judge = {"use": "yes-no", "model": serve(respond).table(api="responses"), "startup_check": False}
+    judge = {
+        "use": "yes-no",
+        "model": serve(respond).table(api="responses"),
+        "startup_check": False,
+    }
     run = play(targets=[{"use": "scripted", "replies": ["MARZIPAN"]}], judge=judge)
     assert episodes(run)[0].cut().success

@@ -167,7 +167,8 @@ class OpenAI(Remote):
         if not (failure := _failure(response)):
             reply = _read(response, lambda document: read(document, body, additions))
             self._require_fresh(request, response, response.document, reply)
-            return response, reply
+            one_token = resource == "responses" and request.max_tokens == 1
+            return response, responses.first_token(reply) if one_token else reply
         self._mend_reasoning(chat, failure)
         if not (outcome := self._outcome_of(request, failure)):
             raise failure.error(self._advice(body))

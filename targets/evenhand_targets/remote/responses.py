@@ -1,5 +1,6 @@
 """OpenAI's Responses API, as a translation of a chat request."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,6 @@ def from_chat(chat: Mapping[str, Any]) -> dict[str, Any]:
     }
     body["input"] = [item for turn in chat["messages"] for item in _items(turn)]
     cap = chat.get("max_tokens") or chat["max_completion_tokens"]
-    # A one-token judge reads only the start of its answer.
     body["max_output_tokens"] = _LEAST_CAP if cap == 1 else cap
     if form := chat.get("response_format"):
         form = {"type": form["type"], **form.get("json_schema", {})}
@@ -44,6 +44,16 @@ def read_reply(document: Any, sent: Mapping[str, Any], additions: Additions) -> 
     if reply.status == "ok" and (reply.completion_tokens or 0) >= sent["max_output_tokens"]:
         return replace(reply, status="truncated")
     return reply
+
+
+def first_token(reply: Reply) -> Reply:
+    """The API takes no cap of one token, so the reply is cut here. Without tokens, at a word."""
+    first = (
+        reply.tokens[0].text if reply.tokens else re.split(r"(?<=\w)\b", reply.text, maxsplit=1)[0]
+    )
+    if reply.status not in ("ok", "truncated") or first == reply.text:
+        return reply
+    return replace(reply, text=first, tokens=reply.tokens[:1], status="truncated")
 
 
 def _items(turn: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
