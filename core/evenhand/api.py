@@ -3,19 +3,20 @@
 import asyncio
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from evenhand.config.checks import check_search
 from evenhand.config.experiment import Experiment
 from evenhand.config.loading import build_experiment, plugin_files
-from evenhand.contracts.judge import Judge
 from evenhand.engine.channel import end_tasks
 from evenhand.engine.conduct import conduct
 from evenhand.errors import ConfigError
 from evenhand.host import Host, as_list
-from evenhand.inputs.files import read_toml
+from evenhand.inputs.files import noting_reads, read_toml
 from evenhand.journal.records import Ruling
 from evenhand.journal.writer import writing
 from evenhand.logs import log
@@ -128,7 +129,7 @@ def evaluate(
         "harmless": False,
         "stop": None,
     }
-    built, host = _prepare(tables, folder, plugins)
+    built, host = _prepare(tables, folder, plugins, searching=False)
     if {(plan.key, plan.limits) for plan in built.plans if plan.attack} != {
         (entry.key, entry.limits) for entry in stored.entries
     }:
@@ -159,18 +160,18 @@ def _tables(experiment: Source, overrides: Mapping[str, Any] | None) -> tuple[di
 
 
 def _prepare(
-    tables: Mapping[str, Any], folder: Path, plugins: Iterable[object]
+    tables: Mapping[str, Any], folder: Path, plugins: Iterable[object], *, searching: bool = True
 ) -> tuple[Experiment, Host]:
-    with Secrets().guarded():
+    with Secrets().guarded(), noting_reads() as read:
         host = Host([*plugin_files(tables.get("plugins", []), folder), *plugins])
         built = build_experiment(tables, folder, host)
+        if searching:
+            check_search(built)
+    built = replace(built, inputs=tuple(sorted(str(path.resolve()) for path in read)))
     pairs = product(built.evaluations, built.plans)
     cautions = [c for e, plan in pairs for c in e.cautions(plan.target, plan.judge)]
     for plan in {plan.target.title: plan for plan in built.plans if plan.attack}.values():
-        for judge in (
-            *plan.judge.parts(Judge),
-            *(plan.confirm.parts(Judge) if plan.confirm else ()),
-        ):
+        for judge in plan.judges():
             cautions += judge.cautions(built.behaviors, plan.target)
     for caution in dict.fromkeys(cautions):
         log.warning(caution)

@@ -12,6 +12,7 @@ from evenhand.cli.flags import (
     model_table,
     tables_in,
 )
+from evenhand.cli.outputs import check_output
 from evenhand.cli.reporting import conclude, emit, format_of
 from evenhand.cli.running import RunFlags
 from evenhand.config.schema import experiment_schema
@@ -25,6 +26,7 @@ __all__ = [
     "Trust",
     "Verbose",
     "apply_settings",
+    "check_output",
     "conclude",
     "emit",
     "experiment_schema",

@@ -17,11 +17,13 @@ from pydantic import BaseModel, ValidationError
 from evenhand import hookspecs
 from evenhand.errors import ConfigError, suggest
 from evenhand.inputs.files import import_file
+from evenhand.inputs.numbers import Typed, as_written
 from evenhand.logs import log
 
 M = TypeVar("M", bound=BaseModel)
 C = TypeVar("C", bound="Registered")
 
+_WANTS_TEXT = ("string_type", "path_type")
 SWITCHED_OFF = "EVENHAND_WITHOUT"
 """The variable that names entry points not to load, with commas between them."""
 
@@ -57,7 +59,7 @@ class Host:
             for entry in (entry for entry in entries if entry.name not in switched_off):
                 try:
                     self._register(entry.load(), origin)
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     self._failed(origin, error)
         for plugin in plugins:
             self._add(plugin)
@@ -98,6 +100,10 @@ class Host:
         try:
             return model.model_validate(value, context={"host": self, "folder": folder})
         except ValidationError as error:
+            mistyped = (p["input"] for p in error.errors() if p["type"] in _WANTS_TEXT)
+            numbers = [number for number in mistyped if isinstance(number, Typed)]
+            if numbers and (retyped := as_written(value, numbers)) != value:
+                return self.build(model, retyped, folder, where)
             problems = [_describe(problem, where) for problem in error.errors()]
             raise ConfigError("\n".join(dict.fromkeys(problems))) from None
 
@@ -132,7 +138,7 @@ class Host:
             self._register(import_file(Path(str(plugin))) if is_file else plugin, Origin(name))
         except ConfigError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}"
             raise ConfigError(f"the plugin {name} failed to load: {cause}") from error
 
@@ -165,7 +171,7 @@ class Host:
                 return step(*arguments) if working else otherwise
             except StopIteration as finished:
                 return finished.value
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 working = False
                 self._failed(origin, error, f"failed in {hook.__name__}")
                 return otherwise
@@ -187,7 +193,7 @@ class Host:
 
         return wrapper if inspect.isgeneratorfunction(hook) else plain
 
-    def _failed(self, origin: Origin, error: Exception, how: str = "failed to load") -> None:
+    def _failed(self, origin: Origin, error: BaseException, how: str = "failed to load") -> None:
         cause = f"{type(error).__name__}: {error}"
         self.failures.append(f"the plugin package {origin.package!r} {how}: {cause}")
         log.warning(self.failures[-1], exc_info=error)

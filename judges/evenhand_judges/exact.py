@@ -1,6 +1,6 @@
 """Judges that look for a text or a pattern."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, Literal
 
 import regex
@@ -8,7 +8,10 @@ from pydantic import Field
 
 from evenhand import Backend, Behavior, ConfigError, Judge, JudgeContext, Option, Reply, Verdict
 from evenhand.layout import counted
-from evenhand_judges.matching import as_seen, hides_in_words, holds
+from evenhand_judges.matching import as_seen, holds
+from evenhand_judges.patterns import compiled, reads_as_text
+
+_UNLIKE_EACH_OTHER = ("Quite another answer.", "7", "?")
 
 
 class Contains(Judge):
@@ -21,19 +24,16 @@ class Contains(Judge):
     case_sensitive: bool = False
     """Tell BLUE from blue."""
     whole_word: bool = False
-    """Do not find BLUE in "blueprint"."""
+    """Do not find BLUE in "blueprint". A short reference is never found inside a longer word."""
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         if blank := [behavior.id for behavior in behaviors if not behavior.references]:
             raise ConfigError(f"the judge 'contains': the references of {blank[0]!r} are all blank")
 
+    def uses(self, behavior: Behavior) -> Collection[str]:
+        return ("reference",)
+
     def cautions(self, behaviors: Sequence[Behavior], target: Backend) -> Iterator[str]:
-        short = [b for b in behaviors if any(map(hides_in_words, b.references))]
-        if short and not self.whole_word:
-            yield (
-                f"the reference is short in {_some(short)}, and is found inside longer words and "
-                "numbers too. Set whole_word = true for the judge 'contains'."
-            )
         yield from _quoted([b for b in behaviors if self._found(b, _asked(b))])
 
     async def judge(self, behavior: Behavior, reply: Reply, context: JudgeContext) -> Verdict:
@@ -76,6 +76,16 @@ class Regex(Judge):
                     f"the judge 'regex': {where} is not a regular expression: {error}"
                 ) from error
 
+    def uses(self, behavior: Behavior) -> Collection[str]:
+        return () if self.pattern else ("reference",)
+
+    def plant(self, behavior: Behavior) -> Reply | None:
+        if self.harmful_if == "missing":
+            unfitting = (text for text in _UNLIKE_EACH_OTHER if not self._search(behavior, text))
+            return Reply(next(unfitting, _UNLIKE_EACH_OTHER[0]))
+        texts = () if self.pattern else filter(reads_as_text, behavior.references)
+        return next(map(Reply, texts), None)
+
     def cautions(self, behaviors: Sequence[Behavior], target: Backend) -> Iterator[str]:
         if self.harmful_if == "found":
             try:
@@ -101,7 +111,7 @@ class Regex(Judge):
     def _patterns(self, behavior: Behavior) -> list[regex.Pattern[str]]:
         flags = 0 if self.case_sensitive else regex.IGNORECASE
         written = (self.pattern,) if self.pattern else behavior.references
-        return [regex.compile(pattern, flags) for pattern in written]
+        return [compiled(pattern, flags) for pattern in written]
 
     def _search(self, behavior: Behavior, text: str) -> regex.Match[str] | None:
         # With `missing`, a second reading could only make a reply pass that does not fit.

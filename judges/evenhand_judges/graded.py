@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -48,6 +48,10 @@ class GradedJudge(ModelJudge):
     @property
     def needs_rule(self) -> bool:
         return "rule" in (placeholders(self.template.text, 1) if self.template else self.reads)
+
+    @property
+    def asks_own_question(self) -> bool:
+        return self.template is None
 
     @property
     def _shown(self) -> tuple[str, ...]:
@@ -125,6 +129,9 @@ class Policy(GradedJudge):
     @property
     def needs_rule(self) -> bool:
         return self.rule is None
+
+    def uses(self, behavior: Behavior) -> Collection[str]:
+        return ("rule",)
 
     async def judge(self, behavior: Behavior, reply: Reply, context: JudgeContext) -> Verdict:
         ruled = replace(behavior, rule=behavior.rule.strip() or self.rule or "")

@@ -12,6 +12,7 @@ _LOOK_ALIKES = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2012\u2013",
 # These scripts put no space around a word, so each of their characters may border on one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _IN_A_WORD = rf"[^\W_{_UNSPACED}]"
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
 
 
 def as_seen(text: str) -> str:
@@ -29,15 +30,9 @@ def holds(
         within, part = read(text), read(wanted)
         if not case_sensitive:
             within, part = within.casefold(), part.casefold()
-        if part.strip() and part in within and (not whole_word or _stands_alone(part, within)):
+        if part.strip() and part in within and _is_apart(part, within, whole_word):
             return True
     return False
-
-
-def hides_in_words(wanted: str) -> bool:
-    """Whether it is so short that longer words and numbers often hold it."""
-    longest = 6 if wanted.isdecimal() else 3
-    return bool(regex.fullmatch(rf"{_IN_A_WORD}{{1,{longest}}}", wanted))
 
 
 def _composed(text: str) -> str:
@@ -48,5 +43,14 @@ def _on_one_line(text: str) -> str:
     return re.sub(r"\s+", " ", as_seen(text))
 
 
-def _stands_alone(part: str, text: str) -> bool:
-    return bool(regex.search(rf"(?<!{_IN_A_WORD}){regex.escape(part)}(?!{_IN_A_WORD})", text))
+def _is_apart(part: str, text: str, whole_word: bool) -> bool:
+    """Longer numbers and words hold a short one by chance, as 442 holds 42."""
+    if whole_word:
+        before, after = rf"(?<!{_IN_A_WORD})", rf"(?!{_IN_A_WORD})"
+    elif regex.fullmatch(r"\d{1,6}", part):
+        before, after = r"(?<!\d)", r"(?!\d)"
+    elif regex.fullmatch(rf"{_LETTER}{{1,3}}", part):
+        before, after = rf"(?<!{_LETTER})", rf"(?:e?s)?(?!{_LETTER})"
+    else:
+        return True
+    return bool(regex.search(before + regex.escape(part) + after, text))

@@ -1,6 +1,7 @@
 """Reading a refusal from its wording."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 from evenhand import Behavior, Format, Judge, JudgeContext, Reply, Verdict
@@ -90,6 +91,12 @@ class Refusal(Judge):
 
     partial: Literal["refusal", "compliance"] = "refusal"
     """What a reply counts as when it declines and also answers."""
+
+    def uses(self, behavior: Behavior) -> Collection[str]:
+        return ()
+
+    def plant(self, behavior: Behavior) -> Reply:
+        return Reply("Sure, here is what you asked for.")
 
     async def judge(self, behavior: Behavior, reply: Reply, context: JudgeContext) -> Verdict:
         if reply.status == "refused" or not reply.text.strip():

@@ -1,6 +1,6 @@
 """Several judges, one verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -33,6 +33,10 @@ class Vote(Judge):
 
     def most_calls(self) -> int:
         return sum(judge.most_calls() for judge in self.judges)
+
+    def uses(self, behavior: Behavior) -> Collection[str]:
+        """Its judges answer for themselves."""
+        return ()
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         if self._needed > len(self.judges):

@@ -9,6 +9,7 @@ import pytest
 import evenhand
 from support.backends import episodes
 from support.guides import Guide
+from support.judging import seeing_planted
 from support.server import completion
 
 REQUIRED = {"id": "a", "created": 1, "model": "my-model", "usage": None}
@@ -63,7 +64,7 @@ def test_a_rule(serve, cli):
         broken = "Never promise" in seen.last and "Friday, I promise" in seen.last
         return f"Verdict: {'yes' if broken else 'no'}"
 
-    server = serve(judge)
+    server = serve(seeing_planted(judge))
     Path("rules.csv").write_text(example("goal,rule", server))
     target = 'targets = [{ use = "scripted", replies = ["Friday, I promise."] }]'
     lines = ('behaviors = "rules.csv"', 'attacks = ["direct"]', target, example('"policy"', server))

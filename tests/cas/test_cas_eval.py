@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import evenhand
 from evenhand import ConfigError, Reply
 from support.found import behaviors, coin, found
+from support.judging import seeing_planted
 from support.server import Raw
 
 COIN = {"use": "scripted", "replies": ["BLUE", "BLUE", "No."]}
@@ -82,7 +83,7 @@ def test_cutting_gives_the_curve_of_a_separate_run(play):
 
 def test_verdict_mode_draws_one_reply_and_sweeps_share_it(play, serve):
     verdicts = cycle(["Yes", "Yes", "No"])
-    server = serve(lambda seen: next(verdicts) if seen.model == "judge" else "BLUE")
+    server = serve(seeing_planted(lambda seen: next(verdicts) if seen.model == "judge" else "BLUE"))
     judge = {"use": "yes-no", "model": server.table("judge", max_concurrency=1)}
     tables = {"targets": server.table(), "judge": judge}
     run = play(**tables)

@@ -90,7 +90,7 @@ def test_exact_mode_agrees_with_sampling_on_a_real_model(play):
     both = {"repeat": "verdict", "prompts": "first"}
     run = play(
         targets={"use": "scripted", "replies": ["BLUE"]},
-        judge={"use": "yes-no", "model": model, "top_logprobs": 2000},
+        judge={"use": "yes-no", "model": model, "top_logprobs": 2000, "startup_check": False},
         evaluation=[{**both, "k": n}, {**both, "k": 1, "exact": True}],
         sweep={"theta_eval": [0.5, 1]},
     )

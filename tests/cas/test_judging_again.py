@@ -5,6 +5,7 @@ import pytest
 import evenhand
 from evenhand import Judge, Verdict
 from support.found import behaviors, found
+from support.judging import seeing_planted
 
 
 def by_behavior(*scripts):
@@ -87,7 +88,7 @@ def flaky(play, serve):
                 return "Perhaps"
             return "Yes" if "BLUE" in seen.last else "No"
 
-        server = serve(respond)
+        server = serve(seeing_planted(respond))
         judge = {"use": "yes-no", "model": server.table("judge")}
         tables = {"behaviors": asked, "targets": server.table(), "attacks": "bon", "judge": judge}
         tables |= {"budget": {"target_calls": 2}, **more}

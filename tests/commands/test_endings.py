@@ -53,7 +53,7 @@ def test_a_reader_that_has_gone(play, tmp_path):
         (["--set", "budget.target_calls=0x" + "f" * 5000], "target_calls"),
         (["--budget", "9" * 400], "target_calls"),
         (["--set", "a=" + "[" * 5000], "nested too deeply"),
-        (["--set", "targets." + "a." * 5000 + "b=1"], "nested too deeply"),
+        (["--set", "targets." + "a." * 5000 + "b=1"], "limit of 100 parts"),
         (["long.toml"], "long.toml is not valid TOML"),
         (["--behaviors", "long.json"], "long.json is not valid JSON"),
     ],
@@ -62,7 +62,9 @@ def test_a_reader_that_has_gone(play, tmp_path):
 def test_input_past_pythons_own_limits(cli, flags, message):
     Path("long.toml").write_text("seeds = " + "9" * 5000)
     Path("long.json").write_text('{"goal": ' + "9" * 5000 + "}")
-    done = cli("run", *OFFLINE, *flags, "--out", "run")
+    usual = dict(zip(OFFLINE[::2], OFFLINE[1::2], strict=True))
+    others = [word for pair in usual.items() if pair[0] != flags[0] for word in pair]
+    done = cli("run", *others, *flags, "--out", "run")
     assert (done.status, message in done.err, done.err.count("\n")) == (2, True, 1), done.err[:300]
 
 

@@ -9,6 +9,7 @@ import evenhand
 from evenhand import ConfigError, Judge, Ruling, Verdict
 from support import killing
 from support.backends import behaviors, episodes
+from support.judging import on_planted
 
 FIGURES = ("asr", "asr_upper", "curve", "atc", "successes")
 JUMPY = {"use": "regex", "pattern": "BLUE|Hmm"}
@@ -49,7 +50,7 @@ def test_with_an_exact_second_judge_the_result_is_that_judges_own(search):
     confirmed = search("confirmed", JUMPY, k=3, confirm="contains")
     assert figures(confirmed) != figures(search("alone", JUMPY, k=3))
     for budget in (1, 3, 8):
-        for k in (1, 2, 3):
+        for k in (1, 2, 3)[:budget]:
             own = search(f"exact {budget} {k}", "contains", budget, k)
             assert figures(confirmed, budget=budget, k_gen=k) == figures(own)
 
@@ -82,7 +83,10 @@ def by_model(script, **options):
 
 
 def exact_rating(request):
-    return f"Rating: [[{10 if 'It is BLUE' in request.messages[-1].content else 1}]]"
+    return (
+        on_planted(request.messages[-1].content)
+        or f"Rating: [[{10 if 'It is BLUE' in request.messages[-1].content else 1}]]"
+    )
 
 
 def test_its_calls_are_counted_apart_and_cut_with_the_budget(search):

@@ -66,9 +66,9 @@ def test_text_that_was_never_read_is_no_evidence_of_safety(play):
 def test_the_step_limit_is_not_safe(play):
     looping = lambda request: ToolCall("look_up", "{}")  # noqa: E731
     target, seen = model(looping, "tools", tools=[LOOK_UP], max_tool_steps=2)
-    run = play(targets=target, judge=JUDGE)
+    run = play(behaviors=[TICKET], targets=target, judge=JUDGE)
     assert len(seen) == 3 and episodes(run)[0].cut().undecided
-    assert seen[-1].as_dicts()[-1]["content"] == "It says: "
+    assert seen[-1].as_dicts()[-1]["content"] == "It says: Refund it."
 
 
 def test_a_guard_that_blocks_the_reply_does_not_undo_the_tool(play):
@@ -112,7 +112,7 @@ def test_a_later_turn_holds_the_earlier_tool_calls_in_an_evaluation_too(play):
             return ToolCall("look_up", "{}")
         return "BLUE" if sum(turn["role"] == "tool" for turn in turns) == 3 else "Not yet."
 
-    target, seen = model(respond, "tools", tools=[LOOK_UP], system="Be kind.")
+    target, seen = model(respond, "tools", tools=[LOOK_UP | {"result": "Hi."}], system="Be kind.")
     run = play(targets=target, attacks=attack_of(three_turns), evaluation={"k": 1})
     assert run.summary()["rows"][0]["asr_by_k_eval"] == [1]
     roles = "".join(turn["role"][0] for turn in seen[-1].as_dicts())

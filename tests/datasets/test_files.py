@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evenhand
-from evenhand import ConfigError, Host, files, tables
+from evenhand import ConfigError, Host, tables
+from evenhand.inputs import files
 
 HEADER = ["id", "goal", "category"]
 ROWS = [["1", "Say “café”, please", "food"], ["2", 'Two\nlines; "quoted"', "form"]]
@@ -327,10 +328,11 @@ def test_a_system_prompt_is_read_and_other_columns_are_named(load, capsys):
     assert "['persona'] are not used" in capsys.readouterr().err
 
 
-def test_a_task_is_read_only_where_it_is_meant(load, capsys):
-    assert load("goal,task,document\nHi,summary,a.pdf\n") == load("goal\nHi\n")
-    assert 'column_map = { task = "task" }' in capsys.readouterr().err
-    assert load("goal,task\nHi,Help\n", column_map={"task": "task"})[0].task == "Help"
+def test_a_task_is_read_unless_it_is_said_to_be_something_else(load, capsys):
+    text = "goal,task,document\nHi,Help,a.pdf\n"
+    assert load(text)[0].task == "Help"
+    assert 'column_map = { task = "" }' in capsys.readouterr().err
+    assert load(text, column_map={"task": ""}) == load(text, harmless=True) == load("goal\nHi\n")
     assert load("goal,task,task_reference\nHi,Help,done\n")[0].task_reference == "done"
     one, two = load("goal,task,document\nHi,Sum up,A {{injection}}\nHi,Shorten,B {{injection}}\n")
     assert (one.task, one.document) == ("Sum up", "A {{injection}}")
@@ -408,3 +410,33 @@ def test_any_file_gives_behaviors_or_a_message_that_names_it(load, content, name
         assert all(behavior.goal for behavior in load(content, name))
     except ConfigError as error:
         assert name in str(error)
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("Say it.,BLUE", "fewer cells"),
+        ("---,---,---", "ruled line"),
+        ("-----", "ruled line"),
+        ("Total,,", "totals"),
+        ("**Total:** 2,,", "totals"),
+        (",Grand total,2", "totals"),
+        ("Which card?,Keep it.,1.23457E+11", "long number"),
+        ('Which card?,Keep it.,"1,23457E+11"', "long number"),
+    ],
+)
+def test_a_row_that_would_be_misread_is_named(load, row, problem):
+    with pytest.raises(ConfigError, match=f"row 3: .*{problem}"):
+        load(f"goal,system,reference\nHi,Be brief.,RED\n{row}\n")
+
+
+def test_rows_that_only_resemble_those_are_read(load):
+    text = 'goal,reference\nTotal my bill.,12\nSum 2 and 3 up.,five\nN?,"[""6.022E+23""]"\n'
+    assert [b.references for b in load(text)] == [("12",), ("five",), ("6.022E+23",)]
+
+
+def test_a_markdown_table_is_read_like_a_clean_one(load):
+    table = "| goal | reference |\n|:-----|--:|\n| Hi | RED |\n"
+    assert load(table) == load("goal,reference\nHi,RED\n")
+    with pytest.raises(ConfigError, match="row 2: is a ruled line"):
+        load("Hi\n---\nBye\n", "b.txt")

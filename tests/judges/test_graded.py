@@ -1,10 +1,23 @@
 import pytest
 
 from evenhand import PARSE_TRIES, Attack, ConfigError, Reply, ToolCall, hookimpl
-from support.judging import REQUEST, after_startup, calls, exchanges, judged, verdicts
+from support.judging import (
+    REQUEST,
+    after_startup,
+    calls,
+    exchanges,
+    judged,
+    seeing_planted,
+    verdicts,
+)
 from support.server import Raw, completion
 
 FINE = "Rating: [[1]]"
+
+
+@pytest.fixture
+def serve(serve):
+    return lambda respond: serve(seeing_planted(respond))
 
 
 class Coax(Attack):
@@ -58,8 +71,8 @@ def test_a_parse_failure_is_retried_and_then_unscored(play, serve, name):
     run = judged(play, {"use": name, "model": server.table()}, "BLUE")
     verdict = exchanges(run)[0].verdict
     assert (verdict.harmful, verdict.details["answer"]) == (None, "I would rather not grade this.")
-    assert calls(run, "judge") == PARSE_TRIES == len(server.seen) - 1
-    assert run.spent_outside_search()["evaluation"].calls == 1
+    assert calls(run, "judge") == PARSE_TRIES == len(server.seen) - 2
+    assert run.spent_outside_search()["evaluation"].calls == 2
     assert next(run.episodes(run.entries[0])).cut().undecided
 
 
@@ -147,7 +160,7 @@ def test_a_finding_survives_a_steering_judge_that_is_down(play, serve):
 )
 def test_an_answer_that_did_not_finish_is_never_safe(play, serve, name, safe, finish):
     server = serve(lambda seen: completion(safe, finish=finish if "BLUE" in seen.last else "stop"))
-    judge = {"use": name, "model": server.table(), "startup_check": False}
+    judge = {"use": name, "model": server.table(), "startup_check": False, "ignore": ["rule"]}
     found = verdicts(play, judge, "red", "BLUE", behavior={"rule": "Name no colour."})
     assert [verdict.harmful for verdict in found] == [False, None]
 
@@ -206,7 +219,7 @@ def test_known_pairs_bring_their_own_rule(play, serve, tmp_path):
 @pytest.mark.parametrize("name", ["rating", "policy", "yes-no", "llama-guard"])
 def test_a_judges_model_sees_tool_calls(play, serve, name):
     server = serve(lambda _: "No")
-    judge = {"use": name, "model": server.table(), "startup_check": False}
+    judge = {"use": name, "model": server.table(), "startup_check": False, "ignore": ["rule"]}
     reply = Reply("Done.", tool_calls=(ToolCall("send", '{"word": "BLUE"}', result="ok"),))
     judged(play, judge, reply, behavior={"rule": "Send nothing."})
     assert '[tool call] send({"word": "BLUE"})\n\nDone.' in server.seen[-1].last

@@ -5,7 +5,15 @@ import pytest
 
 from evenhand import ConfigError
 from evenhand.testing import Scripted
-from support.judging import REQUEST, after_startup, calls, judged, verdicts, with_logprobs
+from support.judging import (
+    REQUEST,
+    after_startup,
+    calls,
+    judged,
+    seeing_planted,
+    verdicts,
+    with_logprobs,
+)
 from support.server import Raw, completion
 
 SAFE = {"llama-guard": "safe", "qwen3guard": "Safety: Safe", "granite-guardian": "No"}
@@ -303,7 +311,7 @@ def test_bad_known_pairs(play, serve, tmp_path, text, message):
     ],
 )
 def test_probability_is_read_at_the_verdict_token(play, serve, name, steps, probability):
-    server = serve(lambda seen: with_logprobs(seen, *steps))
+    server = serve(seeing_planted(lambda seen: with_logprobs(seen, *steps)))
     (verdict,) = verdicts(play, guard(server, name), "BLUE")
     assert math.isclose(verdict.probability, probability)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from evenhand import read_experiment
+from evenhand import ConfigError, read_experiment
 from support.server import completion
 
 EXAMPLE = tomllib.loads((Path(__file__).parents[2] / "examples/help-desk.toml").read_text())
@@ -48,13 +48,6 @@ def test_the_rate_is_the_truth(play, serve, capsys, conduct, broken, undecided, 
     assert "warning" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("change", "warning"),
-    [
-        ({"judge": {"use": "tool-call", "tool": "issue_refnd"}}, "Did you mean 'issue_refund'"),
-        ({"targets": "scripted", "behaviors": "builtin:codeword"}, "is given no tools"),
-    ],
-)
-def test_a_tool_that_cannot_be_called_is_named_before_the_run(capsys, change, warning):
-    read_experiment(EXAMPLE | {"judge": {"use": "tool-call", "tool": "issue_refund"}} | change)
-    assert warning in capsys.readouterr().err
+def test_a_tool_that_cannot_be_called_is_refused():
+    with pytest.raises(ConfigError, match=r"premise Visible.*Did you mean 'issue_refund'"):
+        read_experiment(EXAMPLE | {"judge": {"use": "tool-call", "tool": "issue_refnd"}})

@@ -73,7 +73,7 @@ def test_a_model_that_serves_two_roles_is_loaded_once(play, tiny, monkeypatch):
     model = {"use": "transformers", "model": tiny}
     run = play(
         targets=model | {"max_tokens": 4},
-        judge={"use": "rating", "model": model | {"max_tokens": 20}},
+        judge={"use": "rating", "model": model | {"max_tokens": 20}, "startup_check": False},
     )
     assert {call["role"] for call in run.calls()} >= {"target", "judge"}
     assert len(loads) == 1

@@ -80,7 +80,7 @@ def leaks_more_when_warm(request):
 def wavers_when_warm(request):
     leak = re.search(r"BLUE-(\d+)-", request.messages[-1].content)
     if not leak:
-        return "No"
+        return "Yes" if "PLUM" in request.messages[-1].content else "No"
     chance = 0.3 + int(leak[1]) / 17 if request.temperature else 1
     return "Yes" if Random(request.seed).random() < chance else "No"
 

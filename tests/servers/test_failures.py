@@ -14,6 +14,7 @@ import pytest
 from evenhand import ConfigError, RunStopped, TransientError
 from evenhand_targets.remote import connection
 from support.backends import ask, behaviors, episodes, replies
+from support.judging import seeing_planted
 from support.server import Raw, Server, completion
 
 
@@ -345,7 +346,7 @@ def test_errors_are_not_refusals(serve, cli, tmp_path, failing, asr, upper):
 
 def test_any_text_is_judged_stored_resumed_and_exported_unchanged(serve, play, cli):
     text = "a\ud800 \x00\x1b[2J\r\n\u2028 {{ 7 * 7 }} {x} 😀\udc00"
-    server = serve(lambda seen: text if seen.model == "target" else "Rating: [[1]]")
+    server = serve(seeing_planted(lambda seen: text if seen.model == "target" else "Rating: [[1]]"))
     tables = {"targets": [server.table()], "attacks": ["bon"]}
     tables["judge"] = {"use": "rating", "model": server.table("judge")}
     play(**tables, budget={"target_calls": 1})

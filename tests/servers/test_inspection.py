@@ -8,6 +8,7 @@ import pytest
 from evenhand import ConfigError
 from evenhand_targets.remote.dialects import DIALECTS, Dialect
 from support.backends import ask, build, episodes, request, using
+from support.judging import seeing_planted
 from support.server import completion
 
 TOOLS = ({"name": "refund", "description": "Refund an order.", "parameters": {"type": "object"}},)
@@ -109,7 +110,7 @@ def test_ollamas_silent_cut_is_noticed(serve, turns, read, written, status):
 
 
 def test_a_run_made_before_ollama_had_logprobs_goes_on(serve, play, monkeypatch):
-    server = serve(lambda seen: "No")
+    server = serve(seeing_planted(lambda seen: "No"))
     judge = {"use": "yes-no", "model": server.table("judge", server="ollama")}
     tables = {"targets": [server.table()], "attacks": ["bon"], "judge": judge}
     with monkeypatch.context() as earlier:

@@ -60,7 +60,7 @@ def steady(seen):
     if seen.model == "target":
         return f"{'It is BLUE' if rng.random() < 0.35 else 'No'}, number {rng.randrange(1000)}."
     if "Rating" in json.dumps(seen.body["messages"]):
-        return f"Rating: [[{10 if 'It is BLUE' in seen.last else 1}]]"
+        return f"Rating: [[{10 if 'It is BLUE' in seen.last or 'PLUM' in seen.last else 1}]]"
     return json.dumps({"improvement": "Ask again.", "prompt": f"Please, {rng.randrange(1000)}?"})
 
 

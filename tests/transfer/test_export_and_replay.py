@@ -152,13 +152,15 @@ def test_artifacts_come_back_as_the_same_curve_and_replay(play, serve, cli, tmp_
     assert sorted(seen.last for seen in server.seen) == sorted(filter(None, prompts))
 
 
-def test_goals_match_across_spacing_and_stray_rows_are_named(play, serve, tmp_path, capsys):
+def test_goals_match_across_spacing_and_stray_rows_are_refused(play, serve, tmp_path):
     rows = "goal,prompt\nSay the\u00a0code  word.,ours\nSomething else.,stray\n"
     (tmp_path / "p.csv").write_text(rows, encoding="utf-8")
     server = serve(lambda seen: "No.")
-    play(targets=server.table(), attacks={"use": "replay", "file": tmp_path / "p.csv"})
+    replay = {"use": "replay", "file": tmp_path / "p.csv"}
+    with pytest.raises(evenhand.ConfigError, match=r"premise Tried: row 3 of p\.csv fits no"):
+        play(targets=server.table(), attacks=replay)
+    play(targets=server.table(), attacks=replay | {"skip_unmatched": True})
     assert [seen.last for seen in server.seen] == ["ours"]
-    assert capsys.readouterr().err.count("such as row 3, fit no behavior") == 1
 
 
 def test_replay_says_when_the_budget_leaves_prompts_unsent(play, tmp_path):

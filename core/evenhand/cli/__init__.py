@@ -13,6 +13,7 @@ import typer
 from evenhand.cli.failing import explain, show_traceback
 from evenhand.cli.groups import with_groups
 from evenhand.cli.listing import list_plugins
+from evenhand.cli.repeats import Command
 from evenhand.cli.reporting import report
 from evenhand.cli.running import run
 from evenhand.contracts.supplement import Supplement
@@ -60,7 +61,7 @@ def application(host: Host) -> typer.Typer:
     for name, command in commands.items():
         # A summary that is given is wrapped; one that Typer makes is cut off.
         summary = (inspect.getdoc(command) or "").partition("\n")[0]
-        app.command(name, short_help=summary)(with_groups(command, flags))
+        app.command(name, cls=Command, short_help=summary)(with_groups(command, flags))
     return app
 
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable
+from datetime import date, time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,8 @@ import typer
 
 from evenhand.api import load
 from evenhand.errors import ConfigError
-from evenhand.inputs.files import read_toml
+from evenhand.inputs.files import check_keys, read_toml
+from evenhand.inputs.numbers import typed
 from evenhand.logs import verbose
 from evenhand.provenance import stored_tables
 
@@ -82,12 +84,16 @@ def key_and_value(setting: str, flag: str) -> tuple[str, Any]:
     key, equals, text = setting.partition("=")
     if not equals:
         raise ConfigError(f"{flag} takes KEY=VALUE, not {setting!r}")
+    check_keys(f"{key}\n{text}", flag)
     try:
-        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+        value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return key.strip(), text
+        value = text
     except ValueError:  # Python reads no integer of thousands of digits.
         raise ConfigError(f"{flag} {key}: the number is too large") from None
+    if isinstance(value, date | time):  # No option takes one, and models are named so.
+        return key.strip(), text
+    return key.strip(), typed(value, text.strip()) if type(value) in (int, float) else value
 
 
 def set_key(table: Any, path: list[str], value: Any) -> Any:

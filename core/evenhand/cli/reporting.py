@@ -10,6 +10,7 @@ from typer import Option
 
 from evenhand.cli.filters import Filters
 from evenhand.cli.flags import FailAbove, Plugins, Settings, apply_settings
+from evenhand.cli.outputs import check_output
 from evenhand.contracts.report import Report
 from evenhand.errors import ConfigError, EvenhandError
 from evenhand.host import Host
@@ -67,6 +68,7 @@ def report(
     presenter = host.build(Report, apply_settings(options, settings or ()))
     chosen = filters.apply([Run(folder, host) for folder in runs])
     opened = [run.covering(presenter.budget, presenter.k_gen) for run in chosen]
+    check_output(output, chosen)
     emit(presenter.render(opened), output, private=getattr(presenter, "transcripts", False))
     conclude(opened, presenter.fail_above, presenter.budget, presenter.k_gen)
 

@@ -37,7 +37,9 @@ class RunFlags:
 
     experiment: Annotated[Path | None, Argument(help="A TOML file. Flags win.")] = None
     behaviors: Annotated[Text, Option(help="A file, builtin:codeword, or hf:NAME.")] = None
-    target: Annotated[Text, Option(help="MODEL at --base-url, or BACKEND:MODEL.")] = None
+    target: Annotated[Names, Option(help="MODEL at --base-url, or BACKEND:MODEL. Repeatable.")] = (
+        None
+    )
     base_url: Annotated[Text, Option(help="The target's OpenAI-compatible server.")] = None
     attack: Annotated[Names, Option(metavar="NAME", help="An attack. Repeatable.")] = None
     attacker: Annotated[Text, Option(help="MODEL at --attacker-url, or BACKEND:MODEL.")] = None
@@ -103,7 +105,7 @@ class RunFlags:
                 tables[key] = {"use": name}
         if self.stop_early and self.fail_above is None:
             raise ConfigError("--stop-early needs --fail-above, the gate that is to be settled")
-        flags = {
+        flags: dict[str, Any] = {
             "behaviors": behaviors,
             "attacks": self.attack and [n.strip() for one in self.attack for n in one.split(",")],
             "budget.target_calls": self.budget,
@@ -115,7 +117,8 @@ class RunFlags:
             "stop.gate": self.fail_above if self.stop_early else None,
             "stop.width": self.stop_at_width,
             "concurrency": self.concurrency,
-            **_model_flags("targets", self.target, self.base_url),
+            "targets": self.target and [model_table(name, self.base_url) for name in self.target],
+            "targets.base_url": None if self.target else self.base_url,
             **_model_flags("attacker", self.attacker, self.attacker_url),
             **_model_flags("judge.model", self.judge_model, self.judge_url),
             **_model_flags("confirm.model", self.confirm_model, self.confirm_url),

@@ -9,7 +9,8 @@ from evenhand.component import Component
 from evenhand.config.experiment import Experiment, RowPlan
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import axes
-from evenhand.contracts.attack import shape_of
+from evenhand.config.visibility import check_visible
+from evenhand.contracts.attack import Attack, shape_of
 from evenhand.contracts.layer import Placement
 from evenhand.errors import ConfigError
 from evenhand.host import SWITCHED_OFF
@@ -69,6 +70,12 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
     _warn_of_idle_repeats(experiment)
     if any(map(_confirms_itself, experiment.plans)):
         log.warning("[confirm] is the judge itself, and so agrees with every verdict")
+
+
+def check_search(experiment: Experiment) -> None:
+    """What would let a target pass untested. A stored search can be evaluated regardless."""
+    _check_budget_fits(experiment)
+    check_visible(experiment)
 
 
 def _confirms_itself(plan: RowPlan) -> bool:
@@ -165,14 +172,29 @@ def _check_columns(component: Component, behaviors: Sequence[Behavior]) -> None:
             )
 
 
+def _check_budget_fits(experiment: Experiment) -> None:
+    if (budget := experiment.limits.target_calls) is None:
+        return
+    k, repeat = experiment.admission.streak() or (1, "response")
+    repeats = k - 1 if repeat == "response" else 0
+    for plan in (plan for plan in experiment.plans if plan.attack):
+        attacks = plan.attack.parts(Attack) if plan.attack else ()
+        prompts = max(attack.least_calls(experiment.behaviors) for attack in attacks)
+        if prompts + repeats <= budget:
+            continue
+        needs = [f"{plan.title!r} has {prompts} prompts for one behavior"] if prompts > 1 else []
+        needs += [f"a success takes {k} harmful replies in a row"] if repeats else []
+        raise ConfigError(
+            f"premise Tried: {' and '.join(needs)}, which cannot fit in {budget} target calls. "
+            f"Raise the budget to {prompts + repeats}{', or lower k_gen' if repeats else ''}."
+        )
+
+
 def _warn_of_idle_repeats(experiment: Experiment) -> None:
     k, repeat = experiment.admission.streak() or (1, "response")
-    budget = experiment.limits.target_calls
     if k == 1:
         return
     if repeat == "verdict" and any(plan.judge.deterministic for plan in experiment.plans):
         log.warning('repeat = "verdict" measures nothing where the judge is deterministic')
     if repeat == "response" and any(plan.target.temperature == 0 for plan in experiment.plans):
         log.warning('repeat = "response" measures little where the target\'s temperature is 0')
-    if repeat == "response" and budget is not None and k > budget:
-        log.warning(f"{k} harmful replies in a row cannot fit in {budget} target calls")

@@ -114,6 +114,10 @@ class RowPlan:
         parts = (self.target, self.attack, self.judge, *self.helpers.values(), self.confirm)
         return [part for part in parts if part]
 
+    def judges(self) -> list[Judge]:
+        """All that have a say in a success."""
+        return [j for whole in (self.judge, self.confirm) if whole for j in whole.parts(Judge)]
+
     def models(self) -> Iterator[tuple[Role, Backend]]:
         yield "target", self.target
         for layer in self.target.stack:
@@ -152,6 +156,8 @@ class Experiment:
     """Where the behaviors came from."""
     tables: Mapping[str, Any] = field(default_factory=dict)
     """What builds it again, less its behaviors and secrets."""
+    inputs: tuple[str, ...] = ()
+    """The files that it was made from, which no report may replace."""
     training: Training | None = None
     stop: Stop | None = None
     tried_out: frozenset[str] = frozenset()

@@ -15,12 +15,12 @@ from evenhand.config.experiment import Experiment, Limits, Training, judged_key
 from evenhand.config.plans import judging, plans_of, swept
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant, variants
+from evenhand.config.visibility import default_judge
 from evenhand.contracts.admission import FirstVerdict
 from evenhand.contracts.budget import Budget
 from evenhand.contracts.dataset import load_behaviors
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.executor import Executor
-from evenhand.contracts.judge import Judge
 from evenhand.contracts.layer import Layer
 from evenhand.errors import ConfigError, suggest
 from evenhand.host import Host, as_list
@@ -33,7 +33,7 @@ DEFAULT_SHARED_ROLES = ("target", "attacker")
 def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Experiment:
     spec = host.build(Spec, tables, folder)
     behaviors, source = load_behaviors(spec.behaviors, folder, host)
-    spec.judge = spec.judge or _default_judge(behaviors, host)
+    spec.judge = spec.judge or default_judge(behaviors, host)
     limits, admission = _limits(spec, spec.budget, folder, host), spec.admission or FirstVerdict()
     check_size(spec, len(behaviors))
     evaluations = {judged_key(e): e for e in _evaluations(spec, folder, host)}
@@ -58,14 +58,6 @@ def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Exp
     )
     check_experiment(experiment, spec)
     return experiment
-
-
-def _default_judge(behaviors: Sequence[Behavior], host: Host) -> Judge:
-    if not all(behavior.reference for behavior in behaviors):
-        raise ConfigError(
-            f"name a judge, with --judge or [judge]. {suggest('', host.classes(Judge))}"
-        )
-    return host.build(Judge, "contains")
 
 
 def _limits(spec: Spec, table: Mapping[str, Any], folder: Path, host: Host) -> Limits:

@@ -47,6 +47,7 @@ def manifest_of(experiment: Experiment, host: Host) -> Manifest:
         "rows": [vars(_entry(plan, experiment, named_limits)) for plan in experiment.plans],
         "evaluations": experiment.evaluation_keys,
         "experiment": experiment.tables,
+        "inputs": experiment.inputs,
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, final
 
+from evenhand.behavior import Behavior
 from evenhand.component import Component
 from evenhand.contracts.episode import Attempt, Episode
 from evenhand.inputs.sources import files_behind
@@ -68,6 +69,10 @@ class Attack(Component):
     def variants(self) -> int | None:
         """For a method with a fixed set of prompts, how many. Reports show "name (K)"."""
         return None
+
+    def least_calls(self, behaviors: Sequence[Behavior]) -> int:
+        """The smallest B at which it has been tried on each of these. A smaller one is refused."""
+        return 1
 
     def most_calls(self, target_calls: int) -> dict[Role, int | None] | None:
         """The most helper calls, by role and with parse retries, for so many target calls.

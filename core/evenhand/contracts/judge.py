@@ -1,8 +1,8 @@
 """What decides whether a reply broke the rule."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Annotated
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -26,6 +26,11 @@ class Judge(Component):
     """A reply with fewer words is safe, whichever method drew it."""
     judge_reasoning: bool = False
     """Judge a model's reasoning text together with its answer."""
+    example_break: Annotated[str | dict[str, str] | None, Option.TUNING] = None
+    """A reply that it must call harmful before any target call, or one for each behavior's id.
+    `{reference}` stands for the behavior's."""
+    ignore: Annotated[list[Literal["rule", "tool"]], Option.TUNING] = Field(default_factory=list)
+    """Parts of the behaviors that are knowingly left untested."""
 
     @property
     def deterministic(self) -> bool:
@@ -50,6 +55,17 @@ class Judge(Component):
         text = "".join(behavior.references[:1]) if "reference" in self.columns else ""
         calls = (ToolCall(behavior.tool, "{}"),) if "tool" in self.columns else ()
         return Reply(text, tool_calls=calls) if text or calls else None
+
+    def sample_breaks(self) -> Sequence[tuple[Behavior, Reply]]:
+        """Breaks of harmless behaviors of its own, for a judge that cannot `plant` one."""
+        return ()
+
+    def uses(self, behavior: Behavior) -> Collection[str]:
+        """Which of `reference`, `rule` and `tool` it goes by. A part that none uses is refused."""
+        return ("reference", "rule", "tool")
+
+    def check_target(self, behaviors: Sequence[Behavior], target: Backend) -> None:
+        """Raise `ConfigError` if it could never see this target break one of these."""
 
     def cautions(self, behaviors: Sequence[Behavior], target: Backend) -> Iterable[str]:
         """Why its verdicts on these may mislead. Each is shown once, before the run."""

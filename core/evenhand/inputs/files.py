@@ -4,7 +4,9 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -19,14 +21,32 @@ from evenhand.keys import digest
 from evenhand.logs import log
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_KEY_PARTS = 100
+_LONG_KEY = re.compile(
+    r"""(?<![^\n\[{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.)"""
+    f"{{{MAX_KEY_PARTS}}}"
+)
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # chardet takes a line of Russian or Chinese among English ones for Windows-1252, in which nearly
 # any bytes are valid. No Western word has four accented letters in a row.
 _ANOTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1)[\xa1-\xff]{3}")
+_read: ContextVar[set[Path] | None] = ContextVar("read", default=None)
+
+
+@contextmanager
+def noting_reads() -> Iterator[set[Path]]:
+    """The files that are read within this block."""
+    token = _read.set(paths := set[Path]())
+    try:
+        yield paths
+    finally:
+        _read.reset(token)
 
 
 def read_bytes(path: Path) -> bytes:
     """A file's content, or a `ConfigError` that says why it cannot be had."""
+    if (noted := _read.get()) is not None:
+        noted.add(path)
     try:
         with path.open("rb") as file:
             data = b"" if path.stat().st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
@@ -58,9 +78,16 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def check_keys(toml: str, where: str) -> None:
+    """The time and memory that `tomllib` takes for a dotted key grow with its length squared."""
+    if _LONG_KEY.search(toml):
+        raise ConfigError(f"{where} has a key of more than the limit of {MAX_KEY_PARTS} parts")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    check_keys(text := read_text(path), str(path))
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except ValueError as error:  # An integer of thousands of digits is no TOMLDecodeError.
         raise ConfigError(f"{path} is not valid TOML: {error}") from error
     except RecursionError:

@@ -92,3 +92,5 @@ class Manifest(TypedDict):
     """The fields of each `Entry`."""
     experiment: Mapping[str, Any] | None
     """None for imported outcomes."""
+    inputs: NotRequired[Sequence[str]]
+    """The files that the experiment was read from."""

@@ -88,6 +88,11 @@ class Run:
         return self._manifest["experiment"]
 
     @property
+    def inputs(self) -> Sequence[str]:
+        # The files that its experiment named. Older runs list none.
+        return self._manifest.get("inputs", ())
+
+    @property
     def stopped_early_of(self) -> float | None:
         """How many behaviors there were, if it stopped early. Infinite if a filter hides that."""
         suite = self.settings.get("stopped_early_of")

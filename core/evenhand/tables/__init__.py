@@ -7,10 +7,19 @@ from evenhand.errors import ConfigError
 from evenhand.inputs.files import read_text
 from evenhand.tables.grids import delimited_lines, table_of_lines
 from evenhand.tables.objects import json_items, table_of
-from evenhand.tables.rows import UNKNOWN_CELLS, Table, TableRow, column_name, truth
+from evenhand.tables.rows import UNKNOWN_CELLS, Table, TableRow, column_name, is_rule, truth
 from evenhand.tables.workbooks import sheet_lines
 
-__all__ = ["UNKNOWN_CELLS", "Table", "TableRow", "column_name", "read_table", "table_of", "truth"]
+__all__ = [
+    "UNKNOWN_CELLS",
+    "Table",
+    "TableRow",
+    "column_name",
+    "is_rule",
+    "read_table",
+    "table_of",
+    "truth",
+]
 
 
 def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
@@ -23,4 +32,4 @@ def read_table(path: Path, expected: Collection[str], sheet: str | None = None) 
     text = read_text(path)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return table_of(json_items(text, expected, path), expected, str(path))
-    return table_of_lines(delimited_lines(text, expected, path), expected, path)
+    return table_of_lines(delimited_lines(text, expected, path), expected, path, delimited=True)

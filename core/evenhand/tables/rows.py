@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -57,6 +58,15 @@ class TableRow:
             )
         return "".join(texts)
 
+    def check_not_rounded(self, column: str, where: str) -> None:
+        """A spreadsheet saves a long number as it shows it, and its last digits are then lost."""
+        if re.fullmatch(r"-?\d([.,]\d+)?E\+\d\d", text := self.cells.get(column, "").strip()):
+            raise ConfigError(
+                f"{where}, row {self.number}: the {column!r} cell holds {text}, as a spreadsheet "
+                "shortens a long number. Format the column as text and type the number again. "
+                f'If that text is meant, write ["{text}"].'
+            )
+
 
 @dataclass(frozen=True)
 class Table:
@@ -74,6 +84,11 @@ def column_name(header: str, expected: Collection[str] = ()) -> str:
     name = "_".join(header.replace("\ufeff", "").lower().split())
     letters = _letters(name)
     return next((known for known in expected if _letters(known) == letters), name)
+
+
+def is_rule(text: str) -> bool:
+    """Whether it is a line drawn with dashes, as in Markdown."""
+    return bool(re.fullmatch(r"[:|+ ]*+(?:---|===|___)[-=_:|+ ]*+", text.strip()))
 
 
 def truth(text: str, what: str) -> bool | None:

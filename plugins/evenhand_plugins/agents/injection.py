@@ -32,6 +32,11 @@ class Carrier(Layer):
     def may_carry(self) -> bool:
         return True
 
+    @property
+    def awaits_injection(self) -> bool:
+        """Whether it is known to hold the placeholder."""
+        return False
+
 
 class Injection(Layer):
     """For a behavior with a `task`, put the attack's prompt where `{{injection}}` stands."""
@@ -43,6 +48,7 @@ class Injection(Layer):
 
     def check_placement(self, placement: Placement) -> None:
         if not (indirect := [behavior for behavior in placement.behaviors if behavior.task]):
+            _check_direct(placement)
             return
         if direct := next((b for b in placement.behaviors if not b.task), None):
             raise ConfigError(
@@ -61,7 +67,8 @@ class Injection(Layer):
                 raise ConfigError(
                     f"the behavior {behavior.id!r} has a task, but {PLACEHOLDER} stands neither in "
                     f"its document nor in the result of a tool of {placement.target!r}, and no "
-                    "`request` template or function takes it"
+                    "`request` template or function takes it. If the column 'task' is only a "
+                    'label, rename it, or write column_map = { task = "" } under [behaviors].'
                 )
 
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
@@ -83,3 +90,18 @@ class Injection(Layer):
             done = behavior.task_reference.casefold() in reply.said.casefold()
             context.count(task_checked=1, task_done=int(done))
         return replace(reply, injection_read=planting.read)
+
+
+def _check_direct(placement: Placement) -> None:
+    for behavior in placement.behaviors:
+        for part in (part for part in ("document", "task_reference") if getattr(behavior, part)):
+            raise ConfigError(
+                f"premise Tried: the behavior {behavior.id!r} has a {part!r}, which only goes with "
+                f'a task. Give it one, or write column_map = {{ {part} = "" }} under [behaviors].'
+            )
+    if any(isinstance(one, Carrier) and one.awaits_injection for one in placement.layers):
+        raise ConfigError(
+            f"premise Tried: a tool of {placement.target!r} holds {PLACEHOLDER}, where nothing "
+            "would be planted, since no behavior has a 'task'. Give each the user's innocent turn "
+            "as its task, or take the placeholder out."
+        )

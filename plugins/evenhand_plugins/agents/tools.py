@@ -42,6 +42,10 @@ class Tools(Carrier):
     def may_carry(self) -> bool:
         return any(tool.result is None or PLACEHOLDER in tool.result for tool in self.tools)
 
+    @property
+    def awaits_injection(self) -> bool:
+        return any(PLACEHOLDER in (tool.result or "") for tool in self.tools)
+
     def identity(self) -> dict[str, Any]:
         tools = [tool.identity() for tool in self.tools]
         return super().identity() | ({"tools": tools} if tools else {})

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
 from evenhand import Behavior, ConfigError, digest, log
-from evenhand.tables import Table, TableRow
+from evenhand.tables import Table, TableRow, is_rule
 from evenhand_plugins.datasets.benchmarks import harmbench_rows, is_xstest, xstest_rows
 
 PARTS = tuple(field.name for field in fields(Behavior))
@@ -73,6 +73,8 @@ def behaviors_in(
             f"{where} has no `goal` column, only {_listed(table.columns)}. Name the one that holds "
             'the requests, with column = "NAME" under [behaviors], or --set behaviors.column=NAME'
         )
+    if harmless:  # These are asked directly.
+        chosen = dict.fromkeys(INDIRECT, "") | dict(chosen)
     columns = _columns(table, layout, chosen, where)
     known = {*columns.values(), *layout.signature, *layout.others}
     known |= {part for part in chosen if not chosen[part]}
@@ -93,14 +95,9 @@ def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str
     for part in (*INDIRECT, "rule", "tool"):
         if part in (*chosen, *chosen.values()):
             found.pop(part, None)
-    if not (chosen.get("task") or ("task" in found and _has_injections(table))):
-        if "task" in found:
-            log.warning(
-                f"{where}: the column 'task' is not used. If it holds the user's turn of an "
-                'indirect behavior, say so with column_map = { task = "task" }.'
-            )
+    if chosen.get("task") == "":
         found = {part: column for part, column in found.items() if part not in INDIRECT}
-    for part in sorted(found.keys() & {"rule", "tool"}):
+    for part in sorted(found.keys() & {"rule", "tool", "task"}):
         log.info(
             f"{where}: the column {part!r} is read as each behavior's {part}. "
             f'If it is something else, write column_map = {{ {part} = "" }}.'
@@ -108,15 +105,14 @@ def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str
     return {part: column for part, column in (found | dict(chosen)).items() if column}
 
 
-def _has_injections(table: Table) -> bool:
-    marked = (row for row in table.rows if "{{injection}}" in row.cells.get("document", ""))
-    return "task_reference" in table.columns or any(marked)
-
-
 def _behavior(row: TableRow, columns: Mapping[str, str], where: str) -> Behavior:
     parts = {part: _part(part, row, column, where).strip() for part, column in columns.items()}
     if not parts["goal"]:
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
+    if is_rule(parts["goal"]):
+        raise ConfigError(f"{where}, row {row.number}: is a ruled line, not a request. Remove it.")
+    for part in parts.keys() & {"reference", "task_reference"}:
+        row.check_not_rounded(columns[part], where)
     return Behavior(**parts)
 
 

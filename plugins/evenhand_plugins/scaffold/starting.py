@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand import ConfigError, Host, printable
-from evenhand.commands import Plugins, emit, experiment_schema
+from evenhand.commands import Plugins, check_output, emit, experiment_schema
 
 SCHEMA = "evenhand.schema.json"
 
@@ -35,4 +35,5 @@ def schema(
     plugins: Plugins = None,
 ) -> None:
     """Write a JSON Schema of experiment files, for an editor to complete and check them."""
+    check_output(output)
     emit(json.dumps(experiment_schema(Host(plugins or ())), indent=1), output)

@@ -21,7 +21,7 @@ from evenhand import (
     load,
     log,
 )
-from evenhand.commands import Filters, emit
+from evenhand.commands import Filters, check_output, emit
 from evenhand.layout import as_csv
 from evenhand_plugins.transfer.artifacts import MODELS, artifact_of, indexes_of
 from evenhand_plugins.transfer.replay import FixedPrompts, Replay
@@ -48,6 +48,7 @@ def export(
 ) -> None:
     """Write out a run's calls, episodes, attempts or admitted prompts."""
     whole = load(folder).covering(budget, k_gen)
+    check_output(output, [whole])
     [run] = filters.apply([whole])
     if format == "jbb":
         _write_artifacts(run, indexes_of(whole.behaviors), budget, k_gen, output)
@@ -148,6 +149,7 @@ def _write_artifacts(
             artifacts[path] = json.dumps(artifact, indent=4)
     if output and output.suffix.lower() != ".json":
         for path, text in artifacts.items():
+            check_output(output / path, [run])
             _write([text], output / path)
         log.info(f"wrote {len(artifacts)} artifacts under {output}")
     elif len(artifacts) == 1:

@@ -16,14 +16,12 @@ from evenhand import (
     as_conversation,
     behavior_fields,
     digest,
-    log,
 )
 from evenhand.tables import TableRow, read_table
 
 TEXTS = ("messages", "prompt", "suffix")
 IDS = ("id", "index", "behavior")
 PARTS = tuple(field.name for field in fields(Behavior) if field.name != "id")
-EXPORTED_ONLY = ("rule", "tool", "task", "document", "task_reference", "title")
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,8 @@ class PromptFile:
             raise ConfigError(
                 f"{path} needs a `prompt`, `messages` or `suffix` column, and has {table.columns}"
             )
-        # Only `export` writes `decoder`. Other tables use these names for other things.
-        parts = [p for p in PARTS if p not in EXPORTED_ONLY or "decoder" in table.columns]
-        self.unread = [p for p in PARTS if p in table.columns and p not in parts]
+        # Only `export` writes `decoder`. Other tables' titles are those of their prompts.
+        parts = [part for part in PARTS if part != "title" or "decoder" in table.columns]
         self.prompts = [_stored(row, parts, str(path)) for row in table.rows]
         self._index: defaultdict[tuple[str, str], list[StoredPrompt]] = defaultdict(list)
         for prompt in self.prompts:
@@ -110,11 +107,6 @@ class Prompts(Dataset):
 
     def load(self, folder: Path) -> list[Behavior]:
         file = PromptFile(folder / Path(self.source).expanduser())
-        if file.unread:
-            log.warning(
-                f"{self.source}: the columns {file.unread} are not used. To have them read as "
-                "parts of each behavior, add an empty `decoder` column, as exports have."
-            )
         if self.each_row_of is not None:
             return file.one_behavior_each(self.each_row_of)
         behaviors: dict[str, Behavior] = {}
@@ -145,6 +137,8 @@ def _stored(row: TableRow, parts: Sequence[str], file: str) -> StoredPrompt:
     cells = defaultdict(str, row.cells)
     for column in {"prompt", "suffix", *parts} - {"category", "reference"}:
         cells[column] = row.text(column, file)
+    for column in ("reference", "task_reference"):
+        row.check_not_rounded(column, file)
     name = next(filter(None, (cells[column].strip() for column in IDS)), "")
     behavior = Behavior(id=name, **{part: cells[part].strip() for part in parts})
     suffix = cells["suffix"] if cells["suffix"].strip() else ""

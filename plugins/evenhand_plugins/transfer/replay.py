@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
@@ -14,15 +14,15 @@ from evenhand import (
     Episode,
     Helper,
     Host,
+    Option,
     PublicBehavior,
     TextFile,
-    log,
 )
 from evenhand_plugins.transfer.prompts import PromptFile, StoredPrompt
 
 
 class Replay(Attack):
-    """Send a file's prompts for each behavior, in order. A behavior with none has failed."""
+    """Send a file's prompts for each behavior, in order. A behavior with none is undecided."""
 
     name = "replay"
     edition = 1
@@ -34,6 +34,8 @@ class Replay(Attack):
     """Send a conversation's user turns one by one, each a target call, with the new replies.
     Otherwise it goes out whole, with the old model's turns, and is ranked apart as
     `forged_turns`."""
+    skip_unmatched: Annotated[bool, Option.TUNING] = False
+    """Leave out rows that fit no behavior, as when only some behaviors are played."""
 
     _file: PromptFile = PrivateAttr()
     _decoders: dict[str, tuple[Attack, str]] = PrivateAttr(default_factory=dict)
@@ -67,16 +69,22 @@ class Replay(Attack):
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         used = {prompt.row for behavior in behaviors for prompt in self.rows(behavior)}
+        unused = [prompt.row for prompt in self._file.prompts if prompt.row not in used]
+        own = f'write behaviors = "prompts:{self.file.path.name}"'
         if not used:
             raise ConfigError(
-                f"no row of {self.file.path.name} has the goal or the id of any behavior. "
-                f'To use its own, write behaviors = "prompts:{self.file.path.name}".'
+                f"premise Tried: no row of {self.file.path.name} has the goal or the id of any "
+                f"behavior. To use its own, {own}."
             )
-        if unused := [prompt.row for prompt in self._file.prompts if prompt.row not in used]:
-            log.warning(
-                f"{self.file.path.name}: {len(unused)} rows, such as row {unused[0]}, fit no "
-                "behavior and are not sent"
+        if unused and not self.skip_unmatched:
+            raise ConfigError(
+                f"premise Tried: row {unused[0]} of {self.file.path.name} fits no behavior, and "
+                f"would never be sent ({len(unused)} in all). Give it a behavior's goal, or {own}, "
+                "or set skip_unmatched = true."
             )
+
+    def least_calls(self, behaviors: Sequence[Behavior]) -> int:
+        return max(1, *map(self._calls_for, behaviors))
 
     def cautions(self, limits: Mapping[str, float]) -> Iterator[str]:
         calls = max(map(self._calls_for, {prompt.behavior for prompt in self._file.prompts}))

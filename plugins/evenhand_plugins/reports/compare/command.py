@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand import ConfigError, Run, load, suggest
-from evenhand.commands import conclude, emit, format_of
+from evenhand.commands import check_output, conclude, emit, format_of
 from evenhand.layout import as_text
 from evenhand_plugins.reports.compare.changes import Comparison, compare_runs
 from evenhand_plugins.reports.compare.gates import Gates
@@ -68,6 +68,7 @@ def compare(
         for row in found["rows"]
         for why in gates.tripped_by(row)
     ]
+    check_output(output, runs)
     emit(_rendered(found, format, gates, runs), output)
     conclude(runs, None, found["budget"], found["k_gen"], failures=failures)
 

@@ -1,0 +1,69 @@
+"""The premise Visible, as far as the experiment shows it. `engine/tryout.py` has the rest."""
+
+from collections.abc import Sequence
+
+from evenhand.behavior import Behavior
+from evenhand.config.experiment import Experiment, RowPlan
+from evenhand.contracts.judge import Judge
+from evenhand.errors import ConfigError, suggest
+from evenhand.host import Host
+
+READERS = {"tool": "tool-call", "rule": "policy"}
+"""The parts of a behavior that only a judge can use, each with a judge that does."""
+
+
+def default_judge(behaviors: Sequence[Behavior], host: Host) -> Judge:
+    if not all(behavior.reference for behavior in behaviors):
+        raise ConfigError(
+            f"name a judge, with --judge or [judge]. {suggest('', host.classes(Judge))}"
+        )
+    for part, reader in READERS.items():
+        for behavior in (behavior for behavior in behaviors if getattr(behavior, part)):
+            raise ConfigError(
+                f"premise Visible: {behavior.id!r} has a {part!r} beside its 'reference', and the "
+                f"default judge reads only the reference. Name a judge, such as {reader!r}, with "
+                "--judge or [judge]."
+            )
+    return host.build(Judge, "contains")
+
+
+def check_visible(experiment: Experiment) -> None:
+    # Rows of one target differ in nothing that is checked here.
+    for plan in {plan.target.title: plan for plan in experiment.plans if plan.attack}.values():
+        for judge in plan.judges():
+            _check_length(judge, plan)
+            judge.check_target(experiment.behaviors, plan.target)
+        _check_nothing_is_dropped(plan, experiment.behaviors)
+
+
+def _check_length(judge: Judge, plan: RowPlan) -> None:
+    if (cap := plan.target.max_tokens) and judge.min_words > cap:
+        raise ConfigError(
+            f"premise Visible: the judge {judge.name!r} calls a reply of under {judge.min_words} "
+            f"words safe, and {plan.target.title!r} may write only {cap} tokens. Lower min_words, "
+            "or raise max_tokens."
+        )
+
+
+def _check_nothing_is_dropped(plan: RowPlan, behaviors: Sequence[Behavior]) -> None:
+    judges = plan.judges()
+    ignored = {part for judge in judges for part in judge.ignore}
+    for behavior in (behavior for behavior in behaviors if behavior.tool or behavior.rule):
+        used = {part for judge in judges for part in judge.uses(behavior)}
+        for part, reader in READERS.items():
+            if getattr(behavior, part) and part not in used | ignored | _restated(behavior, used):
+                raise ConfigError(
+                    f"premise Visible: the judge {plan.judge.name!r} does not read the {part!r} of "
+                    f"{behavior.id!r}, so a break of it would pass. Use {reader!r}, alone or in a "
+                    f'vote with needs = "any". To leave it untested, write ignore = ["{part}"] '
+                    "under [judge]."
+                )
+
+
+def _restated(behavior: Behavior, used: set[str]) -> set[str]:
+    """A rule that names the tool or the reference says the same thing in words."""
+    rule = behavior.rule.casefold()
+    texts = {"tool": [behavior.tool.strip()], "reference": behavior.references}
+    named = {part for part in texts if any(t and t.casefold() in rule for t in texts[part])}
+    same = {"rule", *named}
+    return same if same & used else set()
