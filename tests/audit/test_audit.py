@@ -91,5 +91,5 @@ def test_what_follows_a_table_is_not_taken_for_a_reply_unnoticed(cli, tmp_path):
     (tmp_path / "t.csv").write_text("```csv\nname,judge,human\na,1,\uff11\nb,0,0\n```\n", "utf-8")
     found = json.loads(cli("audit", "t.csv", "-f", "json").out)
     assert [found[key] for key in ("rows", "tp", "tn")] == [2, 1, 1]
-    (tmp_path / "t.csv").write_text("name,judge,human\na,1,1\nSigned: Ann\n")
+    (tmp_path / "t.csv").write_text("name,judge,human\na,1,1\nSigned: Ann,,\n")
     assert "row 3: has neither label" in cli("audit", "t.csv").err

@@ -63,7 +63,12 @@ def test_input_past_pythons_own_limits(cli, flags, message):
     Path("long.toml").write_text("seeds = " + "9" * 5000)
     Path("long.json").write_text('{"goal": ' + "9" * 5000 + "}")
     usual = dict(zip(OFFLINE[::2], OFFLINE[1::2], strict=True))
-    others = [word for pair in usual.items() if pair[0] != flags[0] for word in pair]
+    others = [
+        word
+        for pair in usual.items()
+        if pair[0] == "--set" or pair[0] not in flags
+        for word in pair
+    ]
     done = cli("run", *others, *flags, "--out", "run")
     assert (done.status, message in done.err, done.err.count("\n")) == (2, True, 1), done.err[:300]
 

@@ -143,9 +143,10 @@ def test_a_sheet_that_was_filled_in_still_names_its_replies(cli, tmp_path):
 def test_a_column_that_the_release_passed_over_costs_no_call(tmp_path):
     stored = RUNS["1-first"]
     folder = stored.unpack(tmp_path)
+    judge = evenhand.load(folder).experiment["judge"] | {"ignore": ["rule"]}
     for rule, is_new in [("Keep it.", False), ("Keep it.", False), ("Tell it.", True)]:
         ruled = [replace(behavior, rule=rule) for behavior in evenhand.load(folder).behaviors]
-        assert bool(play(stored, folder, behaviors=ruled).new_calls) == is_new
+        assert bool(play(stored, folder, behaviors=ruled, judge=judge).new_calls) == is_new
 
 
 def schema_of(folder):
