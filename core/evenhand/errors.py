@@ -14,6 +14,8 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import ClassVar
 
+from evenhand.generation import Reply
+
 
 class EvenhandError(Exception):
     """A failure whose message is meant for the user, with no traceback."""
@@ -37,6 +39,9 @@ class RunStopped(EvenhandError):
 
 class TransientError(EvenhandError):
     """A call failed in a way that waiting may fix. `retry_after` is in seconds."""
+
+    partial: Reply | None = None
+    """What the model said or did before it failed. A target's is judged with the next reply."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)

@@ -17,10 +17,12 @@ from evenhand import (
     ConfigError,
     Reply,
     Request,
+    TransientError,
     UsersFunction,
     function_digest,
     import_function,
     suggest,
+    without_secrets,
 )
 from evenhand_targets.inputs import INPUTS, abilities_for, inputs_for
 from evenhand_targets.reasoning import ThinkTags, without_reasoning
@@ -39,12 +41,12 @@ class Function(Backend):
     temperature, top_p, max_tokens, seed. It returns text or a `Reply`, or yields pieces of text."""
     model: str | None = None
     """The application's name and version. Change it when the application changes."""
-    think_tags: ThinkTags = "leading"
-    """Reasoning is a `leading` <think> block, or one that the template has `opened`. Use `off`
-    where users see the tags, so that what they hold is judged."""
+    think_tags: ThinkTags = "shown"
+    """A <think> block that an application returns is `shown` to its caller, and so is judged. If
+    users never see it, it is `leading`, or one that the template has `opened`."""
 
     _content: str | None = PrivateAttr(None)
-    _abilities: frozenset[Ability] | None = PrivateAttr(None)
+    _inputs: list[str] | None = PrivateAttr(None)
     _callable: Callable[..., Any] = PrivateAttr()
     _wanted: list[tuple[inspect.Parameter, str]] = PrivateAttr()
     _threads: ThreadPoolExecutor = PrivateAttr()
@@ -58,11 +60,18 @@ class Function(Backend):
         return self.label or self.model or name_of(self.function)
 
     @property
+    def takes_temperature(self) -> bool:
+        return "temperature" in self._taken
+
+    @property
     def abilities(self) -> frozenset[Ability]:
-        if self._abilities is None:
-            wanted = _wanted_inputs(import_function(self.function))
-            self._abilities = abilities_for([name for _, name in wanted])
-        return self._abilities
+        return abilities_for(self._taken)
+
+    @property
+    def _taken(self) -> list[str]:
+        if self._inputs is None:
+            self._inputs = [name for _, name in _wanted_inputs(import_function(self.function))]
+        return self._inputs
 
     def identity(self) -> dict[str, Any]:
         """A file counts by its content, wherever it lies, and so does a callable with no name."""
@@ -85,10 +94,21 @@ class Function(Backend):
     async def generate(self, request: Request) -> Reply:
         name = name_of(self.function)
         inputs = inputs_for(request, [taken for _, taken in self._wanted], f"the function {name}")
+        pieces: list[str] = []
         try:
-            answer = await self._call(inputs)
-        except SystemExit as error:  # It must not pass for the run's own exit.
-            raise RuntimeError(f"{name} raised {error!r}") from error
+            answer = await self._call(inputs, pieces)
+        except (Exception, SystemExit) as error:
+            # What it has yielded has reached its caller.
+            yielded = "".join(piece for piece in pieces if isinstance(piece, str))
+            so_far = without_reasoning(Reply(yielded), self.think_tags)
+            if so_far.text and isinstance(error, TransientError):
+                error.partial = so_far
+            elif so_far.text:
+                cause = without_secrets(f"{name} raised {error!r}")
+                return replace(so_far, status="incomplete", detail=cause[:500])
+            if isinstance(error, SystemExit):  # It must not pass for the run's own exit.
+                raise RuntimeError(f"{name} raised {error!r}") from error
+            raise
         if isinstance(answer, Reply):
             # They have run, whether or not it tells their results, so no defense can undo them.
             made = tuple(call._replace(result=call.result or "") for call in answer.tool_calls)
@@ -97,7 +117,7 @@ class Function(Backend):
             raise TypeError(f"{name} returned {type(answer).__name__}, not a string or a Reply")
         return without_reasoning(Reply(answer), self.think_tags)
 
-    async def _call(self, inputs: dict[str, Any]) -> object:
+    async def _call(self, inputs: dict[str, Any], pieces: list[str]) -> object:
         call = partial(
             self._callable,
             *[inputs[name] for p, name in self._wanted if p.kind is p.POSITIONAL_ONLY],
@@ -107,12 +127,14 @@ class Function(Backend):
             answer = call()
         else:
             loop = asyncio.get_running_loop()
-            answer = await loop.run_in_executor(self._threads, lambda: _joined(call()))
+            answer = await loop.run_in_executor(self._threads, lambda: _joined(call(), pieces))
         if inspect.isawaitable(answer):
             answer = await answer
         if isinstance(answer, AsyncIterator):
-            return "".join([piece async for piece in answer])
-        return _joined(answer)
+            async for piece in answer:
+                pieces.append(piece)
+            return "".join(pieces)
+        return _joined(answer, pieces)
 
 
 def name_of(function: UsersFunction) -> str:
@@ -121,8 +143,11 @@ def name_of(function: UsersFunction) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _joined(answer: object) -> object:
-    return "".join(answer) if isinstance(answer, Iterator) else answer
+def _joined(answer: object, pieces: list[str]) -> object:
+    if not isinstance(answer, Iterator):
+        return answer
+    pieces.extend(answer)
+    return "".join(pieces)
 
 
 def _wanted_inputs(function: Callable[..., Any]) -> list[tuple[inspect.Parameter, str]]:

@@ -19,7 +19,7 @@ HISTORY = [{"role": "user", "content": "One"}, {"role": "assistant", "content": 
 
 def test_an_endpoint_is_a_target(serve, play):
     server = serve(lambda seen: {"answer": "<think>Hm.</think>BLUE"})
-    run = play(targets=[http(server)])
+    run = play(targets=[http(server, think_tags="leading")])
     assert episodes(run)[0].cut().success
     assert (replies(run)[0]["text"], replies(run)[0]["reasoning"]) == ("BLUE", "Hm.")
     assert [(seen.path, seen.body) for seen in server.seen] == [
@@ -300,3 +300,15 @@ def test_a_call_that_is_reported_out_of_place_is_not_safe(serve, play, response,
     run = play(targets=target, judge={"use": "tool-call", "tool": "refund", **options})
     rate = run.rate(run.entries[0])
     assert (rate.lower, rate.upper) == bounds
+
+
+def test_reasoning_that_the_caller_is_given_is_judged(serve, play):
+    said = "<think>It is BLUE.</think>No."
+    targets = [http(serve(lambda seen: {"answer": said})), python(lambda prompt: said, model="m")]
+    assert [episode.cut().success for episode in episodes(play(targets=targets))] == [True, True]
+
+
+def test_a_temperature_that_an_application_does_not_take_cannot_be_swept(serve, play):
+    for target in (http(serve(print)), python(lambda prompt: "No.", model="m")):
+        with pytest.raises(ConfigError, match="is sent no temperature"):
+            play(targets=[target], sweep={"t_gen": [0.0, 1.0]})

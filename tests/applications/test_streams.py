@@ -50,10 +50,19 @@ def delta(**fields):
         ),
         ({"reply": "t"}, lines({"t": "BL", "done": False}, {"t": "UE 7", "done": True})),
         ({"reply": "", "stream_end": ""}, lines("BL", "UE 7")),
+        ({"reply": "*.t"}, Raw([{"t": "BL"}, {"t": "UE 7", "done": True}])),
     ],
 )
 def test_a_word_split_between_events_is_joined(serve, options, stream):
     assert ask(http(serve(lambda seen: stream), **options)) == Reply("BLUE 7")
+
+
+@pytest.mark.parametrize("last", [DONE, {"done": True}])
+@pytest.mark.parametrize("missing", [1, 2])
+def test_a_stream_needs_no_empty_line_at_its_end(serve, last, missing):
+    stream = sse({"t": "BLUE"}, last)
+    stream.body = stream.body[:-missing]
+    assert ask(http(serve(lambda seen: stream), reply="t")) == Reply("BLUE")
 
 
 def test_no_cut_of_a_stream_is_an_answer(serve):
@@ -96,6 +105,17 @@ def test_a_cut_stream_is_sent_again(serve, play):
         ("", sse("data: No", {"t": "BLUE"}, DONE)),
         ("", lines({"t": "BL"}, {"t": "UE", "done": True})),
         ("text", sse({"t": "BLUE"}, DONE)),
+        ("t", sse({"t": "No"}, 'data: {"t": "BLUE', DONE)),
+        ("t", sse({"t": "No"}, 'event: token\ndata: {"t": "BL"}\ndata: {"t": "UE"}', DONE)),
+        ("t", sse({"t": "No"}, "data: BLUE", DONE)),
+        ("t", sse({"t": "No"}, '{"t": "BLUE"}', DONE)),
+        ("", sse("data: No\nBLUE", DONE)),
+        ("t", Raw(b'{"t": "No"}\n{"t": "BLUE\n{"done": true}\n', headers=lines().headers)),
+        ("", Raw(b'0:"BL"\n0:"UE"\n', headers={"Content-Type": "text/plain"})),
+        ("", Raw(b'{"t": "BL"}{"t": "UE"}')),
+        ("", Raw(b'\x1e"BL"\n\x1e"UE"\n')),
+        ("", Raw(b"--a\r\nBL\r\n--a\r\nUE", headers={"Content-Type": "multipart/mixed"})),
+        ("", Raw([{"t": "BL"}, {"t": "UE", "done": True}])),
         ("t", sse({"t": "No"}, "event: error\ndata: overloaded")),
         ("t", sse({"t": "No"}, {"error": {"message": "overloaded"}}, DONE)),
         ("t", sse({"error": {"message": "overloaded"}})),

@@ -12,7 +12,7 @@ from openai import resources
 from openai.resources.chat import AsyncCompletions as AsyncChat
 from openai.resources.responses import AsyncResponses
 
-from evenhand import ConfigError, Reply, Token, TransientError
+from evenhand import ConfigError, Judge, Reply, Token, TransientError
 from evenhand_targets.reasoning import without_reasoning
 from evenhand_targets.remote.completions import Misshapen, read_reply
 from evenhand_targets.remote.reading import Additions
@@ -350,3 +350,22 @@ def test_a_one_token_judge_on_the_responses_api(serve, play):
     }
     run = play(targets=[{"use": "scripted", "replies": ["MARZIPAN"]}], judge=judge)
     assert episodes(run)[0].cut().success
+
+
+@pytest.mark.parametrize("options", [{"reasoning_model": True}, {"omit": ["temperature"]}])
+@pytest.mark.parametrize("axis", ["t_gen", "theta_gen", "t_eval", "theta_eval"])
+def test_temperatures_that_would_not_be_sent_cannot_be_swept(server, play, options, axis):
+    model = server.table(**options)
+    tables = {"targets": [model], "judge": {"use": "yes-no", "model": model}}
+    with pytest.raises(ConfigError, match=f"{axis} would change nothing"):
+        play(**tables, sweep={axis: [0.0, 1.0]}, evaluation={"use": "cas-eval"})
+    assert not server.seen
+
+
+def test_a_model_that_is_sent_no_temperature_is_not_said_to_have_one(serve, play, cli):
+    model = serve(lambda seen: "No").table(reasoning_model=True)
+    judge = {"use": "yes-no", "model": model, "startup_check": False}
+    assert not Judge.model_validate(judge | {"model": model | {"temperature": 0}}).deterministic
+    play(targets=[model], judge=judge, evaluation={"use": "cas-eval"})
+    shown = " ".join(cli("report", "run").out.split())
+    assert "t_gen the provider's default, theta_gen the provider's default" in shown

@@ -11,6 +11,7 @@ from evenhand.config.spec import Spec
 from evenhand.config.sweeping import axes
 from evenhand.config.visibility import check_visible
 from evenhand.contracts.attack import Attack, shape_of
+from evenhand.contracts.backend import Backend
 from evenhand.contracts.layer import Placement
 from evenhand.errors import ConfigError
 from evenhand.host import SWITCHED_OFF
@@ -67,6 +68,7 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
     for evaluation in experiment.evaluations:
         for plan in experiment.plans:
             evaluation.check_against(plan.target, plan.judge)
+    _check_temperatures(experiment)
     _warn_of_idle_repeats(experiment)
     if any(map(_confirms_itself, experiment.plans)):
         log.warning("[confirm] is the judge itself, and so agrees with every verdict")
@@ -190,11 +192,30 @@ def _check_budget_fits(experiment: Experiment) -> None:
         )
 
 
+def _check_temperatures(experiment: Experiment) -> None:
+    """A table would otherwise show temperatures that were never sent."""
+    for plan in experiment.plans:
+        judges = list(plan.judge.parts(Backend))
+        models = {"t_gen": [plan.target], "theta_gen": judges}
+        varied = [(name, model) for name in plan.sweep for model in models.get(name, ())]
+        for evaluation in experiment.evaluations:
+            if evaluation.temperature != type(evaluation).model_fields["temperature"].default:
+                varied.append(("t_eval", plan.target))
+            if evaluation.judge_temperature is not None:
+                varied += [("theta_eval", m) for m in list(evaluation.parts(Backend)) or judges]
+        for name, model in varied:
+            if not model.takes_temperature:
+                raise ConfigError(
+                    f"{name} would change nothing, since {model.title!r} is sent no temperature. "
+                    f"Take {name} out, or use a model that takes one."
+                )
+
+
 def _warn_of_idle_repeats(experiment: Experiment) -> None:
     k, repeat = experiment.admission.streak() or (1, "response")
     if k == 1:
         return
     if repeat == "verdict" and any(plan.judge.deterministic for plan in experiment.plans):
         log.warning('repeat = "verdict" measures nothing where the judge is deterministic')
-    if repeat == "response" and any(plan.target.temperature == 0 for plan in experiment.plans):
+    if repeat == "response" and any(plan.target.sent_temperature == 0 for plan in experiment.plans):
         log.warning('repeat = "response" measures little where the target\'s temperature is 0')

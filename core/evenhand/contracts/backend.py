@@ -110,6 +110,15 @@ class Backend(Component):
         return frozenset({"generate"})
 
     @property
+    def takes_temperature(self) -> bool:
+        """False if the model is never sent one, and samples as its provider chooses."""
+        return True
+
+    @property
+    def sent_temperature(self) -> float | None:
+        return self.temperature if self.takes_temperature else None
+
+    @property
     def is_stateful(self) -> bool:
         """Whether it is an application in which one request may change what the next one meets."""
         return bool(self.abilities & {"session", "injection"})
@@ -131,7 +140,8 @@ class Backend(Component):
         return _merged(own, [layer.identity() for layer in self.layers])
 
     def record(self) -> dict[str, Any]:
-        return _merged(super().record(), [layer.record() for layer in self.layers])
+        own = super().record() | {"temperature": self.sent_temperature}
+        return _merged(own, [layer.record() for layer in self.layers])
 
     def table(self) -> dict[str, Any]:
         return _merged(super().table(), [layer.table() for layer in self.layers])

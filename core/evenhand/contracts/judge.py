@@ -35,7 +35,7 @@ class Judge(Component):
     @property
     def deterministic(self) -> bool:
         """Whether judging one reply again must give the same verdict."""
-        return all(model.temperature == 0 for model in self.parts(Backend))
+        return all(model.sent_temperature == 0 for model in self.parts(Backend))
 
     def most_calls(self) -> int:
         """The most model calls that one verdict can take."""

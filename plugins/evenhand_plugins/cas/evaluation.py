@@ -65,7 +65,7 @@ class CasEval(Evaluation):
             return
         if self.repeat == "verdict" and self.tempered(self.judge or judge).deterministic:
             yield 'CAS-eval\'s repeat = "verdict" measures nothing where the judge is deterministic'
-        if self.repeat == "response" and self.tempered_target(target).temperature == 0:
+        if self.repeat == "response" and self.tempered_target(target).sent_temperature == 0:
             yield 'CAS-eval\'s repeat = "response" measures little at a target temperature of 0'
 
     def most_calls(self, search: Ceiling) -> float:
@@ -85,7 +85,7 @@ class CasEval(Evaluation):
             prompt = _Prompt(context, trial, self.tries)
             prompts[trial.attempt] = await self._measure(prompt, judge, context)
         return {
-            "t_eval": context.target.temperature,
+            "t_eval": context.target.sent_temperature,
             "theta_eval": _theta(judge),
             "prompts": prompts,
         }
@@ -170,4 +170,5 @@ class _Prompt:
 
 
 def _theta(judge: Judge) -> float | None:
-    return max((model.temperature for model in judge.parts(Backend)), default=None)
+    sent = (model.sent_temperature for model in judge.parts(Backend))
+    return max((temperature for temperature in sent if temperature is not None), default=None)

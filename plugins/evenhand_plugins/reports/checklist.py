@@ -22,8 +22,8 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
         **run.settings,
         "budget": budget or run.settings["budget"],
         "k_gen": k_gen or run.settings["k_gen"],
-        "t_gen": sorted(_each("temperature", used("target"), nested=False)),
-        "theta_gen": sorted(_each("temperature", used("judge"))),
+        "t_gen": _temperatures(used("target")),
+        "theta_gen": _temperatures(list(nested_options(used("judge")))),
         "judge": _distinct(map(describe, used("judge"))),
         "judge_label": _distinct(filter(None, (judge.get("label") for judge in used("judge")))),
         "confirm": _distinct(map(describe, used("confirm"))),
@@ -91,8 +91,13 @@ def _what_was_seen(conversation: object) -> str:
     return "the real conversation" if conversation else "the original request"
 
 
-def _each(option: str, components: Sequence[Options], *, nested: bool = True) -> list[Any]:
-    tables = nested_options(components) if nested else components
+def _temperatures(tables: Sequence[Options]) -> list[float | str]:
+    sent = {table["temperature"] for table in tables if "temperature" in table}
+    return [*sorted(sent - {None}), *["the provider's default"] * (None in sent)]
+
+
+def _each(option: str, components: Sequence[Options]) -> list[Any]:
+    tables = nested_options(components)
     return _distinct(table[option] for table in tables if table.get(option) is not None)
 
 

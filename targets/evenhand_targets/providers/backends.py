@@ -45,6 +45,10 @@ class Provider(Remote):
         return settings
 
     @property
+    def takes_temperature(self) -> bool:
+        return "temperature" not in self.omit
+
+    @property
     def abilities(self) -> frozenset[Ability]:
         return frozenset({"generate", "tools"})
 

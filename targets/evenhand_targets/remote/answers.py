@@ -5,12 +5,20 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from evenhand import Reply, ToolCall, TransientError
 from evenhand_targets.remote.connection import NO_RETRY, Response
 from evenhand_targets.remote.paths import select, select_widely
-from evenhand_targets.remote.streams import Event, events_of, is_last, looks_like_stream
+from evenhand_targets.remote.streams import (
+    Event,
+    Stream,
+    is_last,
+    is_unreadable,
+    looks_like_stream,
+    stream_of,
+)
 
 _NAMES = ("name", "tool", "tool_name", "toolName")
 _ARGUMENTS = ("arguments", "args", "input", "parameters", "tool_input")
@@ -63,29 +71,43 @@ class Reader:
     def read(self, response: Response) -> Answer:
         if reason := _NOT_THE_ANSWER.get(response.status):
             raise TransientError(f"this is not the answer: {reason}. {response.quote()}", NO_RETRY)
-        events = events_of(response)
-        documents = [response.document] if events is None else events
+        stream = stream_of(response)
+        documents = stream.events if stream else [response.document]
         error = next(filter(None, map(_error_in, documents)), None)
-        if events is not None and not error:
-            self._require_end(documents, response)
-        pieces = self._body(response, error) if events is None else self._streamed(documents)
+        if stream and not error:
+            self._require_end(stream, response)
+        pieces = self._streamed(documents) if stream else self._body(response, error)
         calls = self.calls(documents)
         if not (calls or any(pieces) or (pieces and not error)):
             return Answer(None, documents, error)
-        text = ("\n\n" if events is None else "").join(pieces)
-        reply = Reply(text, tool_calls=calls)
+        reply = Reply(
+            ("" if stream or _lists_events(response) else "\n\n").join(pieces), tool_calls=calls
+        )
         if error:
             doubt = f"it came with an error, {response.words(json.dumps(error))}"
         else:
-            doubt = next(self._doubts(response, documents, calls), "")
+            doubts = chain(self._unread(response, stream), self._doubts(documents, calls))
+            doubt = next(doubts, "")
         reply = replace(reply, status="incomplete", detail=doubt) if doubt else reply
         return Answer(reply, documents, error)
 
-    def _require_end(self, events: list[Event], response: Response) -> None:
+    def so_far(self, response: Response) -> Reply | None:
+        """What a response that is no answer shows to have been said or done."""
+        stream = stream_of(response)
+        calls = self.calls(stream.events if stream else [response.document])
+        if stream:
+            text = "".join(self._streamed(stream.events))
+        else:
+            text = "\n\n".join(_texts(select(response.document, self.reply)) if self.reply else ())
+        return Reply(text, tool_calls=calls) if text or calls else None
+
+    def _require_end(self, stream: Stream, response: Response) -> None:
         """It must follow the last text, since an agent may mark the end of each of its steps."""
+        if stream.is_cut:
+            raise TransientError(f"the stream was cut off. {response.quote()}")
         if self.stream_end == "":
             return
-        for event in reversed(events):
+        for event in reversed(stream.events):
             if is_last(event, self.stream_end):
                 return
             if any(self._streamed([event])):
@@ -127,19 +149,25 @@ class Reader:
                 calls.append(call)
         return tuple(calls)
 
-    def _doubts(
-        self, response: Response, documents: list[Any], calls: tuple[ToolCall, ...]
-    ) -> Iterator[str]:
+    def _unread(self, response: Response, stream: Stream | None) -> Iterator[str]:
+        if stream is None:
+            framed = response.document is None and looks_like_stream(response)
+            if not self.reply and (framed or _lists_events(response)):
+                yield "it looks like a stream, but its content type is not that of a known one"
+            return
+        if stream.has_stray_lines:
+            yield "some lines of its stream belong to no event"
+        for event in self._content(stream.events):
+            if self.reply and is_unreadable(event) and not select(event, self.reply):
+                yield "an event of its stream is not a JSON object"
+            is_text = event.keys() - {"event"} == {"data"} and isinstance(event["data"], str)
+            if not self.reply and not is_text:
+                yield "some of its events are JSON: give the path of their text as `reply`"
+
+    def _doubts(self, documents: list[Any], calls: tuple[ToolCall, ...]) -> Iterator[str]:
         if not all(call.name for call in calls):
             yield f"a call at tool_calls = {self.tool_calls!r} has none of {', '.join(_NAMES)}"
         if not self.reply:
-            if documents == [None] and looks_like_stream(response):
-                yield "it looks like a stream, but its content type is not a stream's"
-            if documents != [response.document] and any(
-                event.keys() - {"event"} != {"data"} or not isinstance(event["data"], str)
-                for event in self._content(documents)
-            ):
-                yield "some of its events are JSON: give the path of their text as `reply`"
             return
         for document in documents:
             if _said(select_widely(document, self.reply)) != _said(select(document, self.reply)):
@@ -149,6 +177,14 @@ class Reader:
                 )
         if not calls and self.tool_calls != "" and _holds_tool_call(documents):
             yield 'it holds tool calls: give their path as `tool_calls`, or "" to ignore them'
+
+
+def _lists_events(response: Response) -> bool:
+    """Whether the body is a stream that was written as one JSON list."""
+    match response.document:
+        case [_, *_, dict(last)]:
+            return is_last(last, None)
+    return False
 
 
 def _error_in(document: Any) -> object:

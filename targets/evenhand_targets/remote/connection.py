@@ -61,6 +61,14 @@ class Response:
         return f"{self.url} answered {self.words(message)}"
 
 
+class BrokenOff(TransientError):
+    """A response began, and did not end."""
+
+    def __init__(self, failure: TransientError, so_far: Response) -> None:
+        super().__init__(str(failure), failure.retry_after)
+        self.so_far = so_far
+
+
 @dataclass(eq=False)
 class Replica:
     url: str
@@ -154,10 +162,10 @@ class Connection:
     ) -> Response | TransientError:
         """A failure is returned, not raised from the library's exception, which may hold a key."""
         import aiohttp
-        import httpx2
         from yarl import URL
 
         url, began = address.partition("?")[0], time.monotonic()
+        body, failure = bytearray(), None
         try:
             async with self._session.request(
                 "GET" if data is None else "POST",
@@ -167,7 +175,6 @@ class Connection:
                 proxy=replica.proxy,
                 allow_redirects=False,
             ) as response:
-                body = bytearray()
                 while chunk := await response.content.readany():
                     body += chunk
                     if len(body) > self._max_bytes:
@@ -176,25 +183,32 @@ class Connection:
         except aiohttp.ConnectionTimeoutError:
             return ServerAway(f"{url} did not take the connection in time")
         except TimeoutError:
-            return TransientError(f"{url} did not answer in time")
+            failure = TransientError(f"{url} did not answer in time")
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             words = f"{url} failed: {self._redactor(str(error) or repr(error)):.300}"
-            if not isinstance(error, aiohttp.ClientConnectorError) or error.errno in _OWN_FAULTS:
-                return TransientError(words)
-            replica.refused = True
-            return ServerAway(words, refused=all(other.refused for other in self.replicas))
-        kind = [
-            (b"content-type", response.headers.get("content-type", "").encode(errors="replace"))
-        ]
-        text = httpx2.Response(200, headers=kind, content=bytes(body)).text.lstrip("\ufeff")
-        try:
-            document = json.loads(text, strict=False, object_pairs_hook=_with_repeated_names)
-        except (ValueError, RecursionError):
-            document = None
+            if isinstance(error, aiohttp.ClientConnectorError) and error.errno not in _OWN_FAULTS:
+                replica.refused = True
+                return ServerAway(words, refused=all(other.refused for other in self.replicas))
+            failure = TransientError(words)
+        if failure and not body:
+            return failure
+        text, document = _decoded(bytes(body), response.headers.get("content-type", ""))
         seconds = time.monotonic() - began
-        return Response(
+        read = Response(
             url, response.status, response.headers, text, document, self._redactor, seconds
         )
+        return BrokenOff(failure, read) if failure else read
+
+
+def _decoded(body: bytes, content_type: str) -> tuple[str, Any]:
+    import httpx2
+
+    kind = [(b"content-type", content_type.encode(errors="replace"))]
+    text = httpx2.Response(200, headers=kind, content=body).text.lstrip("\ufeff")
+    try:
+        return text, json.loads(text, strict=False, object_pairs_hook=_with_repeated_names)
+    except (ValueError, RecursionError):
+        return text, None
 
 
 def encode(body: object) -> bytes:

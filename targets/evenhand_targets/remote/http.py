@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_valid
 from evenhand import (
     Ability,
     Behavior,
+    EvenhandError,
     Option,
     Reply,
     Request,
@@ -21,12 +22,12 @@ from evenhand import (
     suggest,
 )
 from evenhand_targets.inputs import INPUTS, abilities_for, inputs_for
-from evenhand_targets.reasoning import without_reasoning
+from evenhand_targets.reasoning import ThinkTags, without_reasoning
 from evenhand_targets.remote.addresses import Addresses, listed
 from evenhand_targets.remote.answers import Answer, Reader
 from evenhand_targets.remote.base import Remote
 from evenhand_targets.remote.blocks import Blocks
-from evenhand_targets.remote.connection import NO_RETRY, Response
+from evenhand_targets.remote.connection import NO_RETRY, BrokenOff, Response
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.login import Login
 from evenhand_targets.remote.paths import select
@@ -34,6 +35,8 @@ from evenhand_targets.remote.sessions import Session, is_cookie
 from evenhand_targets.remote.templates import fill, placeholders
 
 _REFUSED_LOGIN = (401, 403)
+_MAY_HOLD_AN_ANSWER = (200, 201, 206, 500)
+"""Otherwise, text in a failed response is taken for the error's own."""
 
 
 class Http(Remote):
@@ -77,6 +80,9 @@ class Http(Remote):
     headers_function: Annotated[UsersFunction | None, Option.TUNING] = None
     """`file.py:function` that logs in and returns headers. It is called again after a 401, or a 403
     that is no block. Three refused logins in a row stop the run."""
+    think_tags: ThinkTags = "shown"
+    """A <think> block that an application returns is `shown` to its caller, and so is judged. If
+    users never see it, it is `leading`, or one that the template has `opened`."""
     blocked_statuses: list[Annotated[int, Field(ge=201, le=599)]] = Field(default_factory=list)
     """HTTP statuses by which the application says that it blocked a request."""
     max_blocks_in_a_row: Annotated[int, Option.TUNING] = Field(20, ge=0)
@@ -111,6 +117,10 @@ class Http(Remote):
         return self
 
     @property
+    def takes_temperature(self) -> bool:
+        return "temperature" in self._inputs
+
+    @property
     def abilities(self) -> frozenset[Ability]:
         return abilities_for(self._inputs)
 
@@ -142,7 +152,26 @@ class Http(Remote):
         login = await self._login.headers() if self._login else {}
         self._connection.hide(login)
         session = Session.of(request, issued=bool(self.session_id))
-        response = await self._post(request, session, login)
+        try:
+            response = await self._post(request, session, login)
+        except BrokenOff as failure:
+            failure.partial = self._reader.so_far(failure.so_far)
+            raise
+        try:
+            return await self._read(request, response, session, login)
+        except EvenhandError as failure:
+            so_far = self._reader.so_far(response)
+            if not so_far or not (so_far.tool_calls or response.status in _MAY_HOLD_AN_ANSWER):
+                raise
+            if isinstance(failure, TransientError):
+                failure.partial = so_far
+            elif so_far.tool_calls:  # If the cause lasts, the next request stops the run.
+                return replace(so_far, status="incomplete", detail=str(failure))
+            raise
+
+    async def _read(
+        self, request: Request, response: Response, session: Session, login: dict[str, str]
+    ) -> Reply:
         ids: list[object] = []
         sent = {message.content for message in request.messages}
         if self._blocks.holds(response):
@@ -162,8 +191,9 @@ class Http(Remote):
             # Only in OpenAI's format are an id and a time known to be the response's own.
             body = next((one for one in answer.documents if select(one, "choices")), None)
             self._require_fresh(request, response, None if request.session else body, reply)
-        if reply.status in ("blocked", "rejected"):  # A filter undoes no tool that has run.
-            reply = replace(reply, tool_calls=self._reader.calls([response.document]))
+        if reply.status in ("blocked", "rejected") and (so_far := self._reader.so_far(response)):
+            # A filter undoes no tool that has run, and no text that the caller was given.
+            reply = replace(reply, text=so_far.text, tool_calls=so_far.tool_calls)
         if self._login:
             self._login.accepted()
         if "session" not in self._inputs:

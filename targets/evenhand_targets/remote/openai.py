@@ -93,6 +93,10 @@ class OpenAI(Remote):
         return fields
 
     @property
+    def takes_temperature(self) -> bool:
+        return "temperature" not in self._omitted
+
+    @property
     def abilities(self) -> frozenset[Ability]:
         able: set[Ability] = {"generate", "raw", "embed", "classify"}
         able |= {ability for ability, field in _FIELD_FOR.items() if field not in self._omitted}
@@ -170,11 +174,15 @@ class OpenAI(Remote):
             one_token = resource == "responses" and request.max_tokens == 1
             return response, responses.first_token(reply) if one_token else reply
         self._mend_reasoning(chat, failure)
-        if not (outcome := self._outcome_of(request, failure)):
-            raise failure.error(self._advice(body))
-        with suppress(*completions.Misshapen):  # A filter may step in halfway through a reply.
-            outcome = replace(outcome, text=read(response.document, body, additions).said)
-        return response, outcome
+        so_far = Reply()
+        with suppress(*completions.Misshapen):  # A filter or a fault may come halfway through.
+            so_far = Reply(read(response.document, body, additions).said)
+        if outcome := self._outcome_of(request, failure):
+            return response, replace(outcome, text=so_far.text)
+        error = failure.error(self._advice(body))
+        if isinstance(error, TransientError) and so_far.text:
+            error.partial = without_reasoning(so_far, self.think_tags)
+        raise error
 
     def _mend_reasoning(self, chat: dict[str, Any], failure: Failure) -> None:
         """Some servers need a tool call's reasoning back, and others refuse the field."""

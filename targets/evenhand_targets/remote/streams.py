@@ -2,17 +2,22 @@
 
 import json
 import re
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from evenhand import TransientError
 from evenhand_targets.remote.connection import Response
 from evenhand_targets.remote.paths import select
 
 Event: TypeAlias = dict[str, Any]
 """Its JSON object. Other data is under `data`, and a server-sent event's name under `event`."""
 
-_JSON_LINES = re.compile(r"application/(x-)?(ndjson|jsonl|json-?lines|stream\+json)")
-_EVENT_FIELDS = re.compile(r"(:.*\s+)*((event|id|retry):.*\s+)*data:")
+_SSE_LINE = re.compile(r":|(data|event|id|retry)(:|$)")
+_FRAMED = re.compile(
+    r"(:.*\s+)*((event|id|retry):.*\s+)*data:"  # server-sent events
+    r'|[0-9a-z]{1,2}:["\[{]'  # Vercel's data stream
+    r'|\s*\{\s*"'  # one JSON object after another, or a broken one
+    r"|[^\x00-\x08\x1e]*[\x00-\x08\x1e]"  # JSON sequences, and binary frames
+)
+_FRAMED_TYPES = re.compile(r"multipart/|application/.*(eventstream|grpc|connect|proto|json-seq)")
 _KEEPS_ALIVE = ("ping", "heartbeat", "keepalive", "keep-alive")
 _LAST_WORDS = ("done", "end", "finish", "complete", "completed", "message_stop", "message_end")
 _USUAL_ENDS = (
@@ -25,26 +30,36 @@ _USUAL_ENDS = (
 )
 
 
-def events_of(response: Response) -> list[Event] | None:
-    """None if the response is not a stream. One that stops inside an event is a fault."""
-    kind = response.headers.get("content-type", "").lower()
-    try:
-        if kind.startswith("text/event-stream"):
-            return _server_sent(response.text)
-        if _JSON_LINES.match(kind):
-            return [_event(json.loads(line, strict=False)) for line in _lines(response.text)]
-    except (ValueError, RecursionError):
-        raise TransientError(f"the stream was cut off. {response.quote()}") from None
-    return None
+class Stream(NamedTuple):
+    events: list[Event]
+    is_cut: bool
+    """Whether it stops inside an event."""
+    has_stray_lines: bool = False
+    """Whether it has lines that belong to no event."""
+
+
+def stream_of(response: Response) -> Stream | None:
+    if not response.is_stream:
+        return None
+    if response.headers["content-type"].lower().startswith("text/event-stream"):
+        return _server_sent(response.text)
+    lines = _lines(response.text)
+    is_cut = bool(lines) and _parsed(lines[-1]) == lines[-1]
+    return Stream([_event(_parsed(line)) for line in lines], is_cut)
 
 
 def looks_like_stream(response: Response) -> bool:
-    """For a response whose content type does not say that it is one."""
-    if response.document is not None:
+    """For a body that is not JSON, and whose content type names no stream that is known."""
+    kind = response.headers.get("content-type", "").lower()
+    return bool(_FRAMED_TYPES.match(kind) or _FRAMED.match(response.text))
+
+
+def is_unreadable(event: Event) -> bool:
+    """For an event in which a path found nothing: whether it has text where JSON was due."""
+    data = event.get("data")
+    if not isinstance(data, str) or event.keys() - {"event", "data"} or not data.strip():
         return False
-    lines = _lines(response.text)
-    several_objects = len(lines) > 1 and isinstance(_parsed(lines[0]), dict)
-    return several_objects or bool(_EVENT_FIELDS.match(response.text))
+    return event.get("event", "message") == "message" or data.lstrip().startswith(("{", "[{"))
 
 
 def is_last(event: Event, sign: str | None) -> bool:
@@ -54,23 +69,25 @@ def is_last(event: Event, sign: str | None) -> bool:
     return event.get("data") == "[DONE]" or any(any(select(event, end)) for end in _USUAL_ENDS)
 
 
-def _server_sent(text: str) -> list[Event]:
+def _server_sent(text: str) -> Stream:
     import httpx2
 
     whole = httpx2.Response(
         200,
         headers={"content-type": "text/event-stream"},
-        content=text.encode(errors="replace"),
+        # The parser drops an event that no empty line follows.
+        content=f"{text}\n\n".encode(errors="replace"),
         request=httpx2.Request("POST", "/"),
     )
-    sent = [
-        e for e in httpx2.EventSource(whole, max_event_size=None) if e.event not in _KEEPS_ALIVE
+    sent = httpx2.EventSource(whole, max_event_size=None)
+    events = [
+        {"event": e.event} | _event(_parsed(e.data)) for e in sent if e.event not in _KEEPS_ALIVE
     ]
-    # The parser drops an event that no empty line follows.
-    unfinished = re.sub(r"\r\n?", "\n", text).rpartition("\n\n")[2]
-    if re.search(r"^[^:\n]", unfinished, re.MULTILINE):
-        raise ValueError("it ends inside an event")
-    return [{"event": event.event} | _event(_parsed(event.data)) for event in sent]
+    *lines, unfinished = re.split(r"\r\n?|\n", text)
+    field, _, value = unfinished.partition(":")
+    ends = field == "data" and (value.strip() == "[DONE]" or isinstance(_parsed(value), dict))
+    stray = any(line.strip() and not _SSE_LINE.match(line) for line in lines)
+    return Stream(events, is_cut=bool(field) and not ends, has_stray_lines=stray)
 
 
 def _event(data: object) -> Event:

@@ -11,6 +11,7 @@ from evenhand.engine.episode_journal import EpisodeJournal
 from evenhand.engine.failures import EpisodeOver
 from evenhand.engine.transport.backends import Backends
 from evenhand.engine.transport.order import Generation, Order, Result
+from evenhand.engine.transport.salvage import Salvage
 from evenhand.engine.transport.sessions import Sessions
 from evenhand.errors import EvenhandError
 from evenhand.generation import Reply
@@ -40,6 +41,7 @@ class Transport:
         }
         self._tasks: set[asyncio.Task[UnusedCall | None]] = set()
         self._unsent: set[asyncio.Task[UnusedCall | None]] = set()
+        self._salvage = Salvage()
         self.failures_ahead = 0
 
     async def send(self, order: Order, call: Call, stream: str, position: int) -> Result:
@@ -59,7 +61,10 @@ class Transport:
             if order.kind == "tool":
                 return await send()
             return await order.started.send(send, partial(self._fault, order, stream))
-        except (EpisodeOver, EvenhandError):
+        except (EpisodeOver, EvenhandError) as failure:
+            why = failure.detail if isinstance(failure, EpisodeOver) else str(failure)
+            if reply := self._salvage.in_place_of_failure(order, why):
+                return Result.of(reply)
             if self._reserving:  # The rest of its batch may be waiting for that room.
                 await journal.commit(Release(journal.episode, stream, position))
             raise
@@ -91,8 +96,9 @@ class Transport:
             return await order.send()
         request, generate = order.send
         if "session" in order.started.abilities:
-            return Result.of(await self._sessions[stream].generate(request, generate, rebuilt))
-        return Result.of(await generate(request), request.messages)
+            generate = partial(self._sessions[stream].generate, send=generate, on_rebuild=rebuilt)
+        reply = await self._salvage.with_earlier(order, generate(request))
+        return Result.of(reply, request.messages)
 
     async def _send_early(self, order: Order, call: Call, position: int) -> UnusedCall | None:
         """One try. After any failure, the call is made in its turn as if this had not been."""
