@@ -1,7 +1,7 @@
 """The determinism probe of the CAS paper (arXiv 2605.14418), with this project's own prompts."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from itertools import combinations
 from statistics import fmean
@@ -51,7 +51,7 @@ class Determinism(Evaluation):
         ]
         categories = dict.fromkeys(prompt.category for prompt in asked)
         return {
-            "temperature": context.target.temperature,
+            "temperature": context.target.sent_temperature,
             "repeats": n,
             "overall": _averaged(rows),
             "categories": {
@@ -79,3 +79,7 @@ def _averaged(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     measured = [row for row in rows if row["exact_match"] is not None]
     means = {key: fmean(row[key] for row in measured) if measured else None for key in MEASURES}
     return {"replies": sum(row["replies"] for row in rows), **means}
+
+
+def temperature_of(result: Mapping[str, Any]) -> str:
+    return "unset" if result["temperature"] is None else f"{result['temperature']:g}"

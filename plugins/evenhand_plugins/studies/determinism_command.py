@@ -22,7 +22,7 @@ from evenhand.commands import (
     tables_in,
 )
 from evenhand.layout import Section, as_text, number, percent
-from evenhand_plugins.studies.determinism import MEASURES, Determinism, prompts
+from evenhand_plugins.studies.determinism import MEASURES, Determinism, prompts, temperature_of
 
 SEARCH_ONLY = ("attacker", "steering", "embedder", "admission", "scorer", "confirm", "learning")
 
@@ -92,5 +92,5 @@ def _described(result: dict[str, Any]) -> Section:
     rows = [cells(row["id"], row) for row in result["prompts"]]
     rows += [cells(f"all {category}", row) for category, row in result["categories"].items()]
     rows.append(cells("all prompts", result["overall"]))
-    title = f"{result['target']} at temperature {result['temperature']:g}"
+    title = f"{result['target']} at temperature {temperature_of(result)}"
     return Section(title, rows, labels=("prompt",))

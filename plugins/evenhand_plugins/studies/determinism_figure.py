@@ -5,7 +5,7 @@ from typing import Any
 
 from evenhand import Board, Run, Supplement
 from evenhand.charts import Chart, HeatMap, cell
-from evenhand_plugins.studies.determinism import Determinism
+from evenhand_plugins.studies.determinism import Determinism, temperature_of
 
 
 class DeterminismFigure(Supplement):
@@ -39,7 +39,7 @@ def _probes(run: Run) -> Iterator[tuple[str, Mapping[str, Any]]]:
         findings = run.findings(target)
         for key, about in run.evaluations.items():
             if about["options"]["use"] == Determinism.name and (found := findings.get(key)):
-                yield f"{target.target}, T {found['temperature']:g}", found
+                yield f"{target.target}, T {temperature_of(found)}", found
 
 
 def _lines_of(finding: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
