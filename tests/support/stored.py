@@ -16,6 +16,9 @@ CORRECTED = {
     # An undecided import is undecided at every budget, on the curve as under `--budget`.
     "1-imported": r"rows\[0\]\.curve_upper",
     "2-imported": r"rows\[0\]\.curve_upper",
+    # An application that takes no temperature was said to have been sent one.
+    "2-injected": r"\.t_(gen|eval)",
+    "2-sessions": r"\.t_(gen|eval)",
 }
 """The figures that were wrong. CHANGELOG.md explains each."""
 

@@ -81,7 +81,8 @@ def _cells(
 ) -> dict[str, str]:
     """A heading names all that is not the default: fresh replies, at the search's temperatures."""
     shown = swept if len(swept) <= MOST_COLUMNS else swept[:1]
-    named = [n for n in TEMPERATURES if any(c.setting[n] != searched[n] for c in shown)]
+    sent = [name for name in TEMPERATURES if searched[name] is not None]
+    named = [n for n in sent if any(c.setting[n] != searched[n] for c in shown)]
     cells = {}
     for curves in shown:
         setting, rates = curves.setting, curves.at(k_gen)

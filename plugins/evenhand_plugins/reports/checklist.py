@@ -56,6 +56,10 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
     def listed(*keys: str) -> str:
         return ", ".join(f"{key} {plain(settings[key])}" for key in keys)
 
+    def sent(key: str) -> str:
+        values = ["the provider's default" if one is None else one for one in settings[key] or ()]
+        return f"{key} {plain(values)}"
+
     limits = {"target_calls": None} | settings["limits"]
     repeats = f" ({settings['repeat']} repeats)" if (settings["k_gen"] or 1) > 1 else ""
     admission = (
@@ -65,7 +69,7 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
     called = f", labelled {plain(settings['judge_label'])}" if settings["judge_label"] else ""
     others = f"; {listed('confirm')}" if settings["confirm"] else ""
     measured = {
-        "Sampling": f"{admission}{repeats}; {listed('t_gen', 'theta_gen')}",
+        "Sampling": f"{admission}{repeats}; {sent('t_gen')}, {sent('theta_gen')}",
         "Helpers": f"{listed('judge')}{saw}{called}{others}; {listed('attacker')}",
     }
     imported = {"Helpers": "imported outcomes: the judge, attacker and temperatures are not known"}
@@ -91,9 +95,10 @@ def _what_was_seen(conversation: object) -> str:
     return "the real conversation" if conversation else "the original request"
 
 
-def _temperatures(tables: Sequence[Options]) -> list[float | str]:
+def _temperatures(tables: Sequence[Options]) -> list[float | None]:
+    """None stands for a model that is sent no temperature."""
     sent = {table["temperature"] for table in tables if "temperature" in table}
-    return [*sorted(sent - {None}), *["the provider's default"] * (None in sent)]
+    return [*sorted(sent - {None}), *(sent & {None})]
 
 
 def _each(option: str, components: Sequence[Options]) -> list[Any]:
