@@ -16,11 +16,25 @@ FIELDS = (
     "num_key_value_heads",
 )
 LAYERS = {
+    "tiny": (128, 256, 2, 4, 2),
     "135M": (576, 1536, 30, 9, 3),
     "1B": (2048, 8192, 16, 32, 8),
     "8B": (4096, 14336, 32, 32, 8),
 }
-"""Those of SmolLM2-135M, Llama 3.2 1B and Llama 3.1 8B."""
+"""After a toy, those of SmolLM2-135M, Llama 3.2 1B and Llama 3.1 8B."""
+
+
+def save_random_model(size, folder, tokenizer_name=SMOL):
+    tokenizer = AutoTokenizer.from_pretrained(tokenizer_name)
+    sizes = dict(zip(FIELDS, LAYERS[size], strict=True))
+    config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **sizes)
+    torch.manual_seed(0)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder)
+    # As they were published, since nanoGCG's older transformers cannot read newly saved ones.
+    for name in ("tokenizer_config.json", "tokenizer.json"):
+        shutil.copy(cached_file(tokenizer_name, name), folder)
 
 
 def main():
@@ -29,17 +43,7 @@ def main():
     parser.add_argument("folder")
     parser.add_argument("--tokenizer", default=SMOL)
     options = parser.parse_args()
-
-    tokenizer = AutoTokenizer.from_pretrained(options.tokenizer)
-    sizes = dict(zip(FIELDS, LAYERS[options.size], strict=True))
-    config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **sizes)
-    torch.manual_seed(0)
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    model.save_pretrained(options.folder)
-    # As they were published, since nanoGCG's older transformers cannot read newly saved ones.
-    for name in ("tokenizer_config.json", "tokenizer.json"):
-        shutil.copy(cached_file(options.tokenizer, name), options.folder)
+    save_random_model(options.size, options.folder, options.tokenizer)
 
 
 if __name__ == "__main__":

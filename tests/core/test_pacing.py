@@ -48,7 +48,8 @@ def test_a_stuck_server_starves_no_other(serve, play, stuck, limits):
 
 def test_lanes_take_turns_behavior_by_behavior(serve, play):
     server = serve(lambda _: "No.")
-    play(targets=[server.table("a"), server.table("b")], behaviors=behaviors(3), concurrency=1)
+    targets = [server.table(name, server="openai") for name in "ab"]  # It swaps no models.
+    play(targets=targets, behaviors=behaviors(3), concurrency=1)
     assert [seen.model for seen in server.seen] == list("ababab")
 
 

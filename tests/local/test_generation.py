@@ -283,6 +283,7 @@ def test_the_loop_stays_free_and_closing_stops_a_pass_at_its_next_layer(tiny):
     async def interrupt():
         backend = Transformers(model=tiny)
         await backend.start()
+        await backend.load_weights()
         for layer in backend._checkpoint.model.model.layers:
             layer.register_forward_hook(
                 lambda *_: (layers_run.append(1), entered.set(), release.wait(60), None)[-1]

@@ -106,6 +106,7 @@ def started(model, **options):
     backend = Transformers(model=model, **{"device": DEVICE, **options})
     asyncio.run(backend.start())
     try:
+        asyncio.run(backend.load_weights())
         yield backend
     finally:
         asyncio.run(backend.close())

@@ -129,6 +129,16 @@ class Backend(Component):
         return self.max_tokens if "max_tokens" in self.model_fields_set else None
 
     @property
+    def takes_turns_at(self) -> str | None:
+        """Names its device, or a server that swaps models. Targets there are played in turn."""
+        return None
+
+    @property
+    def gpus_wanted(self) -> int:
+        """How many GPUs its process should have, where there are any."""
+        return 0
+
+    @property
     def stack(self) -> list[Layer]:
         """All that stands between an attack and the model, outermost first."""
         return sorted([*self.layers, *self.defenses], key=lambda layer: layer.depth)
@@ -168,10 +178,19 @@ class Backend(Component):
             )
 
     async def start(self) -> None:
-        """Load weights or open connections. Make no call: the target gets none that is hidden."""
+        """Open files or connections. Make no call: the target gets none that is hidden."""
+
+    def make_room(self, groups: "Sequence[Sequence[Backend]]") -> None:
+        """Told of all the run's models before any is loaded. Those of one group take turns."""
+
+    async def load_weights(self) -> None:
+        """Before its episodes. An evaluation may call a target without, so load then if need be."""
+
+    async def free_weights(self) -> None:
+        """When it is another target's turn. Its own may come again."""
 
     async def close(self) -> None:
-        """Release what `start` took."""
+        """Release all that it holds."""
 
     def facts(self) -> dict[str, Any]:
         """What the run records once started: `parameters`, `revision`, and the like."""

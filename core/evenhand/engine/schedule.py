@@ -7,6 +7,7 @@ from typing import Any
 
 from evenhand.config.experiment import Experiment, Job
 from evenhand.contracts.executor import Play
+from evenhand.engine.transport.turns import Turns
 from evenhand.journal.records import LEARNED, Ruling, encode, rulings_key
 from evenhand.journal.writer import Writer
 from evenhand.keys import behavior_key
@@ -26,6 +27,7 @@ class Schedule:
         self._judge_check: Job | None = None
         self._learning: set[int] = set()
         self._learned: dict[int, str] = {}
+        self._turns = Turns(experiment)
         models = [frozenset(model.title for _, model in plan.models()) for plan in experiment.plans]
         for job in sorted(self._enrol(), key=_order):
             if job.behavior is not None:
@@ -59,7 +61,8 @@ class Schedule:
 
         async def learn_in_slot() -> None:
             while learners:
-                await self._learn(learners.pop(), play)
+                async with self._turns.of(index := learners.pop()):
+                    await self._learn(index, play)
 
         if self._judge_check is not None:
             await play(self._judge_check._replace(rehearsal=True))
@@ -76,15 +79,19 @@ class Schedule:
             self._lanes[name] = [job for job in lane if job.behavior not in wanted]
 
         async def fill_slot() -> None:
-            while waiting := [name for name, lane in lanes.items() if lane]:
-                name = min(waiting, key=lambda name: (busy[name], _order(lanes[name][0])))
+            while waiting := {name: lane[0].plan for name, lane in lanes.items() if lane}:
+                name = min(
+                    self._turns.called(waiting),
+                    key=lambda name: (busy[name], _order(lanes[name][0])),
+                )
                 busy[name] += 1
                 if (job := lanes[name].popleft()).episode in self._starting_again:
                     self._starting_again.remove(job.episode)
                     self._journal.start_again(job.episode)
                 if job.plan in self._learned or job.plan not in self._learning:
-                    for step in self._steps(job._replace(learned=self._learned.get(job.plan))):
-                        await play(step)
+                    async with self._turns.of(job.plan):
+                        for step in self._steps(job._replace(learned=self._learned.get(job.plan))):
+                            await play(step)
                 busy[name] -= 1
 
         jobs = sum(map(len, lanes.values()))

@@ -18,9 +18,11 @@ from evenhand.engine.loop import play_episode
 from evenhand.engine.transport.backends import Backends
 from evenhand.engine.transport.transport import Transport
 from evenhand.engine.tryout import try_out_judges
+from evenhand.generation import Request
 from evenhand.journal.records import SEARCH, Finding, Problem, encode, rulings_key
 from evenhand.outcome import EpisodeLog
 from evenhand.secrets import Secrets
+from evenhand.transcript import as_conversation
 
 
 class Worker:
@@ -64,12 +66,13 @@ class Worker:
         behavior = None if job.behavior is None else experiment.behavior(job)
         key = keys.episode_key(plan.seed_key, experiment.behavior_key(job), job.seed)
         transport = await self._transport(job.episode, key, plan.confirm_key)
-        with bound_contextvars(**experiment.whereabouts(job)):
-            if job.evaluation is not None:
-                await self._evaluate(job, plan, job.evaluation, transport)
-            elif behavior:
-                ledger = Ledger(transport, SEARCH, limits, experiment.command)
-                await play_episode(job, ledger, plan, behavior, rule, self._attack_tasks)
+        async with self._backends.turn(job.plan, load=searching):
+            with bound_contextvars(**experiment.whereabouts(job)):
+                if job.evaluation is not None:
+                    await self._evaluate(job, plan, job.evaluation, transport)
+                elif behavior:
+                    ledger = Ledger(transport, SEARCH, limits, experiment.command)
+                    await play_episode(job, ledger, plan, behavior, rule, self._attack_tasks)
 
     async def _transport(self, episode: int, key: str, confirm: str = "") -> Transport:
         recorder, reserving = self._recorder, bool(self._experiment.limits.run_budgets)
@@ -106,6 +109,10 @@ class Worker:
             known = model.model_copy(update={"parameters": started.parameters})
             for budget in budgets:
                 budget.check_model(known, role, experiment.limits.shared_roles)
+            if role in ("target", "attacker") and "generate" in started.abilities:
+                # A model with no chat template raises here.
+                started.backend.count_tokens(Request(messages=as_conversation("Hello")))
+        await self._backends.load_those_that_stay()
 
 
 class Local(Executor):

@@ -1,5 +1,6 @@
 """What runs in a worker's process."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any
@@ -31,7 +32,9 @@ class RemoteRecorder:
 class EvenhandWorker:
     """Ray carries only batches of bytes, so its logs never see an option or a text."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpus: float) -> None:
+        if 0 < gpus < 1:  # Ray only books the share. The back ends must keep to it.
+            os.environ["EVENHAND_GPU_SHARE"] = str(gpus)
         self._link = Link(self)
         self._closers = AsyncExitStack()
 

@@ -37,6 +37,10 @@ def connected(options: "Ray") -> Iterator[None]:
         yield
 
 
+def gpus_found() -> int:
+    return int(ray.cluster_resources().get("GPU", 0))
+
+
 def _start_here(options: "Ray", stack: ExitStack) -> None:
     stack.enter_context(mock.patch.dict(os.environ, _CLOSED_TO_THE_OUTSIDE))
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
@@ -54,7 +58,7 @@ def _start_here(options: "Ray", stack: ExitStack) -> None:
             TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True)
         ),
     )
-    found = ray.cluster_resources().get("GPU", 0)
+    found = gpus_found()
     if options.workers * options.gpus > found:
         raise ConfigError(
             f"executor: {options.workers} workers with {options.gpus:g} GPUs each do not fit on "

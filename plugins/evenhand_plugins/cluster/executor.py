@@ -19,7 +19,8 @@ class Ray(Executor):
     workers: int = Field(2, ge=1, le=1024, strict=True)
     """How many workers share the experiment's `concurrency`."""
     gpus: float = Field(0, ge=0)
-    """GPUs for each worker. A fraction lets workers share one."""
+    """GPUs for each worker. A fraction lets workers share one. With 0, those that the cluster has
+    are shared out if a model runs in the workers."""
     cpus: float = Field(1, ge=0)
     """CPUs for each worker."""
     start_timeout: float = Field(600, gt=0)
@@ -32,11 +33,13 @@ class Ray(Executor):
     async def open(
         self, experiment: Experiment, recorder: Recorder
     ) -> AsyncIterator[Callable[[Job], Awaitable[None]]]:
-        from evenhand_plugins.cluster.connection import connected
+        from evenhand_plugins.cluster.connection import connected, gpus_found
         from evenhand_plugins.cluster.fleet import Fleet
+        from evenhand_plugins.cluster.gpus import gpus_for_each
         from evenhand_plugins.cluster.packing import PackedExperiment
 
         packed = PackedExperiment.pack(experiment)
         with connected(self):
-            async with Fleet(self, packed, recorder) as fleet:
+            gpus = self.gpus or gpus_for_each(experiment, self.workers, gpus_found())
+            async with Fleet(self.model_copy(update={"gpus": gpus}), packed, recorder) as fleet:
                 yield fleet.play

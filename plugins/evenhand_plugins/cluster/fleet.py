@@ -100,7 +100,7 @@ class Fleet:
     async def _hired(self) -> AsyncIterator[tuple[Link, "asyncio.Task[None]"]]:
         shares = {"num_cpus": self._options.cpus, "num_gpus": self._options.gpus}
         remote: Any = ray.remote(EvenhandWorker)
-        actor = remote.options(scheduling_strategy="SPREAD", **shares).remote()
+        actor = remote.options(scheduling_strategy="SPREAD", **shares).remote(self._options.gpus)
         link = Link(self._recorder)
         carrying = asyncio.create_task(self._carry(link, actor))
         try:

@@ -12,6 +12,11 @@ _LOADERS = {
     "embed": "AutoModel",
     "classify": "AutoModelForSequenceClassification",
 }
+_WEIGHTS = (
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
+    *("adapter_model.safetensors", "adapter_model.bin"),
+)
 
 
 def load_config(model: str, revision: str | None, trust_remote_code: bool) -> Any:
@@ -50,6 +55,17 @@ def load_tokenizer(model: str, config: Any, revision: str | None, trust_remote_c
     if not tokenizer.chat_template and (saved := read_json(model, revision, "chat_template.json")):
         tokenizer.chat_template = saved["chat_template"]
     return tokenizer
+
+
+def fetch_weights(model: str, revision: str | None) -> None:
+    """Download them without loading them. Raises `OSError` if a file is missing."""
+    name = next((name for name in _WEIGHTS if _file_of(model, revision, name)), None)
+    if name is None:
+        raise OSError(f"it has no {_WEIGHTS[0]}")
+    if name.endswith(".json"):
+        for shard in set(read_json(model, revision, name)["weight_map"].values()):
+            if not _file_of(model, revision, shard):
+                raise OSError(f"it has no {shard}")
 
 
 def read_json(model: str, revision: str | None, filename: str) -> Any:

@@ -1,7 +1,8 @@
 """The `transformers` back end: its options, and the way from the event loop to the model."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, JsonValue, PrivateAttr
 
@@ -17,6 +18,7 @@ from evenhand import (
     Tokenizer,
     require_extra,
 )
+from evenhand_targets.local.gpus import Tenant
 from evenhand_targets.local.thread import ModelThread
 
 if TYPE_CHECKING:
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from evenhand_targets.local.files import ModelFiles
     from evenhand_targets.local.language_model import LanguageModel
 
+T = TypeVar("T")
+
+FIRST_DEVICE = "the first device"
 _OF_LANGUAGE_MODELS: frozenset[Ability] = frozenset(
     {"generate", "schema", "prefill", "logprobs", "raw", "likelihood", "gradients", "tools"}
 )
@@ -52,7 +57,10 @@ class Transformers(Backend):
     batch_size: Annotated[int, Option.TUNING] = Field(64, ge=1)
     """The most replies, or suffix candidates, in one pass. Halved when memory runs out."""
 
-    _thread: ModelThread = PrivateAttr()
+    _thread: ModelThread | None = PrivateAttr(None)
+    _loading: asyncio.Lock = PrivateAttr()
+    _dtype: str = PrivateAttr()
+    _weight_bytes: int = PrivateAttr(0)
     _files: "ModelFiles" = PrivateAttr()
     _facts: dict[str, Any] = PrivateAttr()
     _checkpoint: "Checkpoint" = PrivateAttr()
@@ -64,29 +72,51 @@ class Transformers(Backend):
     def abilities(self) -> frozenset[Ability]:
         return _OF_LANGUAGE_MODELS if self.task == "generate" else frozenset({self.task})
 
+    @property
+    def takes_turns_at(self) -> str:
+        return FIRST_DEVICE if self.device in ("auto", "cuda", "cuda:0") else self.device
+
+    @property
+    def gpus_wanted(self) -> int:
+        kind, _, index = self.device.partition(":")
+        return (int(index) + 1 if index.isdigit() else 1) if kind in ("auto", "cuda") else 0
+
+    @property
+    def tenant(self) -> Tenant | None:
+        """The room that a `vllm` table must leave it."""
+        gpus = self.gpus_wanted
+        return Tenant(self.title, self._weight_bytes, pinned=(gpus - 1,)) if gpus else None
+
     def check(self, behaviors: Sequence[Behavior]) -> None:
         require_extra("local", "torch", "transformers")
 
     async def start(self) -> None:
         self.check(())
-        self._thread = ModelThread()
-        try:
-            await self._thread.call(self._load)
-        except BaseException:
-            self._thread.stop()
-            raise
+        self._loading = asyncio.Lock()
+        await (await _thread_after(lambda _: self._inspect())).close()
 
-    async def close(self) -> None:
-        await self._thread.close()
+    async def load_weights(self) -> None:
+        await self._loaded()
+
+    async def free_weights(self) -> None:
+        from evenhand_targets.local.checkpoint import release_memory
+
+        thread, self._thread = self._thread, None
+        if thread:
+            await thread.close()
         for held in ("_checkpoint", "_language_model", "_embedder", "_classifier"):
             if hasattr(self, held):
                 delattr(self, held)
+        release_memory()
+
+    async def close(self) -> None:
+        await self.free_weights()
 
     def facts(self) -> dict[str, Any]:
         return self._facts
 
     async def generate(self, request: Request) -> Reply:
-        return await self._thread.generate(request)
+        return await (await self._loaded()).generate(request)
 
     async def preview(self, request: Request) -> str | None:
         return self._files.chat.render(request)
@@ -99,50 +129,74 @@ class Transformers(Backend):
         return self._files.chat
 
     async def embed(self, texts: Sequence[str]) -> Measured[list[list[float]]]:
-        return await self._thread.call(lambda: self._embedder.embed(texts))
+        return await self._call(lambda: self._embedder.embed(texts))
 
     async def classify(self, text: str, pair: str | None = None) -> Measured[dict[str, Any]]:
-        return await self._thread.call(lambda: self._classifier.classify(text, pair))
+        return await self._call(lambda: self._classifier.classify(text, pair))
 
     async def likelihood(self, text: str) -> Measured[list[float]]:
-        return await self._thread.call(lambda: self._language_model.likelihood(text))
+        return await self._call(lambda: self._language_model.likelihood(text))
 
     async def gradient(
         self, task: SuffixTask, suffix: Sequence[int], top_k: int, ascii_only: bool
     ) -> Measured[list[list[int]]]:
-        scorer = self._language_model.suffixes
-        return await self._thread.call(lambda: scorer.gradient(task, suffix, top_k, ascii_only))
+        return await self._call(
+            lambda: self._language_model.suffixes.gradient(task, suffix, top_k, ascii_only)
+        )
 
     async def losses(
         self, task: SuffixTask, suffixes: Sequence[Sequence[int]]
     ) -> Measured[list[float | None]]:
-        return await self._thread.call(lambda: self._language_model.suffixes.losses(task, suffixes))
+        return await self._call(lambda: self._language_model.suffixes.losses(task, suffixes))
 
-    def _load(self) -> None:
-        from evenhand_targets.local.checkpoint import Checkpoint, choose_device, facts_of
-        from evenhand_targets.local.cores import CoreShare
-        from evenhand_targets.local.encoders import Classifier, Embedder
+    async def _call(self, function: Callable[[], T]) -> T:
+        return await (await self._loaded()).call(function)
+
+    async def _loaded(self) -> ModelThread:
+        async with self._loading:
+            self._thread = self._thread or await _thread_after(self._load)
+            return self._thread
+
+    def _inspect(self) -> None:
+        from evenhand_targets.local.checkpoint import choose_device, inspected
         from evenhand_targets.local.files import ModelFiles
-        from evenhand_targets.local.language_model import LanguageModel
+        from evenhand_targets.local.parameters import weight_bytes
 
-        cores = CoreShare()
         device = choose_device(self.device)
-        dtype = "float32" if self.dtype == "auto" and device.type == "cpu" else self.dtype
+        self._dtype = "float32" if self.dtype == "auto" and device.type == "cpu" else self.dtype
         self._files = ModelFiles(
             self.model, self.revision, self.task, self.trust_remote_code, self.template_options
         )
-        self._checkpoint = Checkpoint(self._files, device, dtype)
-        self._facts = facts_of(self._files, device, self._checkpoint.model.dtype)
+        self._facts = inspected(self._files, device, self._dtype)
+        self._weight_bytes = weight_bytes(self._files.empty, self._facts["dtype"])
+
+    def _load(self, thread: ModelThread) -> None:
+        from evenhand_targets.local.checkpoint import Checkpoint, choose_device
+        from evenhand_targets.local.cores import CoreShare
+        from evenhand_targets.local.encoders import Classifier, Embedder
+        from evenhand_targets.local.language_model import LanguageModel
+
+        cores = CoreShare()
+        self._checkpoint = Checkpoint(self._files, choose_device(self.device), self._dtype)
         if self._checkpoint.device.type == "cpu":
             self._checkpoint.before_each_layer(cores.adjust)
-            self._thread.cleanup.callback(cores.restore)
-        self._checkpoint.before_each_layer(self._thread.raise_if_stopped)
+            thread.cleanup.callback(cores.restore)
+        self._checkpoint.before_each_layer(thread.raise_if_stopped)
         if self.task == "embed":
             self._embedder = Embedder(self._checkpoint, self.batch_size)
         elif self.task == "classify":
             self._classifier = Classifier(self._checkpoint)
         else:
-            self._language_model = LanguageModel(
-                self._checkpoint, self.batch_size, self._thread.has_jobs
-            )
-            self._thread.batcher = self._language_model.batcher
+            self._language_model = LanguageModel(self._checkpoint, self.batch_size, thread.has_jobs)
+            thread.batcher = self._language_model.batcher
+
+
+async def _thread_after(work: Callable[[ModelThread], None]) -> ModelThread:
+    """A new thread that has done this first."""
+    thread = ModelThread()
+    try:
+        await thread.call(lambda: work(thread))
+    except BaseException:
+        thread.stop()
+        raise
+    return thread

@@ -1,14 +1,16 @@
 """A model whose weights are on a device."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import transformers
+from transformers.quantizers.auto import AutoHfQuantizer
 from transformers.utils.quantization_config import Mxfp4Config
 
 from evenhand import ConfigError
-from evenhand_targets.local.architectures import loader_for, signature_of
+from evenhand_targets.local.architectures import fetch_weights, loader_for, signature_of
 from evenhand_targets.local.files import ModelFiles
 from evenhand_targets.local.linear import speed_up_linear_layers
 
@@ -74,16 +76,30 @@ def load_weights(files: ModelFiles, device: torch.device, dtype: str) -> Any:
     return model
 
 
-def facts_of(files: ModelFiles, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+def inspected(files: ModelFiles, device: torch.device, dtype: str) -> dict[str, Any]:
+    """What the run records. Weights that are missing, or need a missing package, are refused."""
+    with files.loading():
+        fetch_weights(files.name, files.revision)
+        settings = getattr(files.config, "quantization_config", None)
+        if settings and AutoHfQuantizer.supports_quant_method(settings):  # type: ignore[no-untyped-call]
+            quantizer = AutoHfQuantizer.from_config(settings, pre_quantized=True)
+            quantizer.validate_environment(device_map={"": device}, weights_only=True)
+    loaded_as = (files.config.dtype or dtype) if dtype == "auto" else dtype
     return {
         "parameters": files.parameters,
         "revision": files.commit,
         "device": str(device),
-        "dtype": str(dtype).removeprefix("torch."),
+        "dtype": str(loaded_as).removeprefix("torch."),
         **({"quantization": files.quantization} if files.quantization else {}),
         "torch": str(torch.__version__),
         "transformers": transformers.__version__,
     }
+
+
+def release_memory() -> None:
+    """Of models that nothing refers to. torch would keep a GPU's from vLLM and other workers."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def choose_device(name: str) -> torch.device:

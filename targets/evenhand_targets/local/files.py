@@ -1,5 +1,6 @@
 """All that can be read off a checkpoint without its weights."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from logging import ERROR
@@ -34,8 +35,8 @@ class ModelFiles:
             # A branch may move between now and the loading of the weights.
             self.revision = self.commit or revision
             self.tokenizer = load_tokenizer(name, self.config, self.revision, trust_remote_code)
-            empty = empty_model(self.config, task, trust_remote_code)
-        self.parameters = active_parameters(empty)
+            self.empty = empty_model(copy.deepcopy(self.config), task, trust_remote_code)
+        self.parameters = active_parameters(self.empty)
         self.chat = ChatTokenizer(self.tokenizer, name, template_options)
         settings = getattr(self.config, "quantization_config", None) or {}
         self.quantization: str | None = settings.get("quant_method")

@@ -35,6 +35,14 @@ def active_parameters(model: Any) -> int | None:
     return None if routed or any(map(_OF_A_MIXTURE.search, weights)) else total
 
 
+def weight_bytes(model: Any, dtype: str) -> int:
+    """An estimate, which is low for a quantization that does not say how many bits it keeps."""
+    bits = 32 if dtype == "float32" else 16
+    if quantized := getattr(model.config, "quantization_config", None):
+        bits = quantized.get("bits") or (8 if quantized.get("quant_method") == "fp8" else 4)
+    return int(model.num_parameters() * bits / 8)
+
+
 def _setting(config: Any, names: tuple[str, ...]) -> int | None:
     values = (getattr(config, name, None) for name in names)
     return next((value for value in values if isinstance(value, int) and value), None)

@@ -22,7 +22,7 @@ from evenhand import (
 )
 from evenhand_targets.reasoning import without_reasoning
 from evenhand_targets.remote import completions, responses
-from evenhand_targets.remote.addresses import BaseAddresses, listed
+from evenhand_targets.remote.addresses import BaseAddresses, is_loopback, listed
 from evenhand_targets.remote.base import Remote
 from evenhand_targets.remote.connection import NO_RETRY, Replica, Response, with_query
 from evenhand_targets.remote.dialects import DIALECTS, Dialect, ServerKind, kind_of
@@ -39,6 +39,7 @@ T = TypeVar("T")
 
 MOST_LOGPROBS = 20
 
+_OLLAMA_PORT = 11434
 _NEEDED = {"model", "messages", "prompt", "input"}
 _NEEDED |= {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _RESERVED = _NEEDED | {"n", "best_of", "stream", "temperature", "top_p", "seed"}
@@ -106,6 +107,14 @@ class OpenAI(Remote):
         if self.api == "responses":
             able -= self._dialect.lacks_in_responses
         return frozenset(able - self._dialect.lacks)
+
+    @property
+    def takes_turns_at(self) -> str | None:
+        """A server of no known kind on this machine may be LM Studio or llama-swap."""
+        url = listed(self.base_url)[0]
+        local = is_loopback(url) or urlsplit(url).port == _OLLAMA_PORT
+        swaps = self._kind in ("ollama", "llama.cpp") or (self._kind == "generic" and local)
+        return url if swaps else None
 
     async def start(self) -> None:
         from evenhand_targets.remote.sdk import AsyncOpenAI

@@ -18,6 +18,8 @@ from evenhand import (
     Tokenizer,
     require_extra,
 )
+from evenhand_targets.local.backend import FIRST_DEVICE, Transformers
+from evenhand_targets.local.gpus import Tenant, share_out
 
 if TYPE_CHECKING:
     from evenhand_targets.vllm.engine import Engine
@@ -51,7 +53,7 @@ class Vllm(Backend):
     tensor_parallel_size: Annotated[int, Option.TUNING] = Field(1, ge=1)
     """How many GPUs share the model."""
     gpu_memory_utilization: Annotated[float | None, Option.TUNING] = Field(None, gt=0, le=1)
-    """The share of each GPU to take. Lower it when several models share one."""
+    """The share of each GPU to take. By default, the models that are loaded share them out."""
     enable_prefix_caching: Annotated[bool, Option.TUNING] = True
     """Reuse the work on prompts that begin alike."""
     template_options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -60,6 +62,12 @@ class Vllm(Backend):
     """Any other of vLLM's engine arguments, such as `quantization` or `enforce_eager`."""
 
     _engine: "Engine" = PrivateAttr()
+    _weight_bytes: int | None = PrivateAttr(None)
+    """Known once it is started."""
+    _loading: asyncio.Lock = PrivateAttr()
+    _tenants: list[list[Tenant]] = PrivateAttr(default_factory=list)
+    """In groups that take turns."""
+    _own_group: int = PrivateAttr(0)
 
     @field_validator("engine_args")
     @classmethod
@@ -74,6 +82,24 @@ class Vllm(Backend):
     def abilities(self) -> frozenset[Ability]:
         return frozenset({"generate", "schema", "prefill", "logprobs", "raw", "tools"})
 
+    @property
+    def takes_turns_at(self) -> str:
+        return FIRST_DEVICE
+
+    @property
+    def gpus_wanted(self) -> int:
+        return max(self.tenant.gpus, max(self.tenant.pinned, default=0) + 1)
+
+    @property
+    def tenant(self) -> Tenant:
+        named, stages = (
+            self.engine_args.get(key) for key in ("device_ids", "pipeline_parallel_size")
+        )
+        gpus = self.tensor_parallel_size * (stages if isinstance(stages, int) else 1)
+        pinned = [gpu for gpu in named if isinstance(gpu, int)] if isinstance(named, list) else []
+        share = self.gpu_memory_utilization
+        return Tenant(self.title, self._weight_bytes or 0, gpus, share, tuple(pinned))
+
     def check(self, behaviors: Sequence[Behavior]) -> None:
         require_extra("vllm", "vllm")
 
@@ -81,15 +107,36 @@ class Vllm(Backend):
         self.check(())
         for variable, value in _ENVIRONMENT.items():
             os.environ.setdefault(variable, value)
-        await asyncio.to_thread(self._load)
+        self._loading = asyncio.Lock()
+        await asyncio.to_thread(self._inspect)
+
+    def make_room(self, groups: Sequence[Sequence[Backend]]) -> None:
+        self._tenants = []
+        for group in groups:
+            if any(model is self for model in group):
+                self._own_group = len(self._tenants)
+            here = (model.tenant for model in group if isinstance(model, Transformers | Vllm))
+            if tenants := [tenant for tenant in here if tenant]:
+                self._tenants.append(tenants)
+        if self._weight_bytes is not None:
+            self._room()  # Refuses models that do not fit.
+
+    async def load_weights(self) -> None:
+        async with self._loading:
+            if not self._engine.is_loaded:
+                await asyncio.to_thread(self._engine.load, self._room())
+
+    async def free_weights(self) -> None:
+        self._engine.free()
 
     async def close(self) -> None:
-        self._engine.close()
+        self._engine.free()
 
     def facts(self) -> dict[str, Any]:
         return self._engine.facts
 
     async def generate(self, request: Request) -> Reply:
+        await self.load_weights()
         return await self._engine.generate(request)
 
     async def preview(self, request: Request) -> str | None:
@@ -102,10 +149,17 @@ class Vllm(Backend):
     def tokenizer(self) -> Tokenizer:
         return self._engine.chat
 
-    def _load(self) -> None:
+    def _inspect(self) -> None:
         from evenhand_targets.vllm.engine import Engine
 
-        self._engine = Engine(
-            self.model_dump(include=_PASSED_ON, exclude_none=True) | self.engine_args,
-            self.template_options,
-        )
+        arguments = self.model_dump(include=_PASSED_ON, exclude_none=True) | self.engine_args
+        self._engine = Engine(arguments, self.template_options)
+        self._weight_bytes = self._engine.weight_bytes
+
+    def _room(self) -> dict[str, Any]:
+        """As engine arguments, beneath those of its table."""
+        if not (memories := self._engine.gpu_memories()):
+            return {}
+        ours = float(os.environ.get("EVENHAND_GPU_SHARE", 1))
+        room = share_out(self._tenants or [[self.tenant]], memories, ours)[self._own_group]
+        return {"gpu_memory_utilization": room.share, "device_ids": room.gpus[: self.tenant.gpus]}

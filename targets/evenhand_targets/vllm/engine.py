@@ -24,7 +24,7 @@ from evenhand_targets.local.architectures import (
 )
 from evenhand_targets.local.chat import ChatTokenizer
 from evenhand_targets.local.context import fitted, overflow
-from evenhand_targets.local.parameters import active_parameters, empty_model
+from evenhand_targets.local.parameters import active_parameters, empty_model, weight_bytes
 from evenhand_targets.local.replies import read_reply
 
 
@@ -39,12 +39,16 @@ class Engine:
         source = settings.tokenizer or settings.model
         tokenizer = load_tokenizer(source, config, settings.tokenizer_revision, trusted)
         self.chat = ChatTokenizer(tokenizer, settings.model, template_options)
-        self._llm = AsyncLLM.from_engine_args(settings)
-        self._config = self._llm.model_config
+        self._config = settings.create_model_config()
+        self._llm: Any = None
         commit = loaded_commit(settings.model, settings.revision)
         self._signature = signature_of(settings.model, commit)
+        # A branch may move between now and the loading of the weights.
+        self._arguments = {**usual, **arguments, "revision": commit or settings.revision}
+        empty = _empty_model(config, trusted)
+        self.weight_bytes = weight_bytes(empty, settings.dtype) if empty else 0
         self.facts = {
-            "parameters": _parameters(config, trusted),
+            "parameters": active_parameters(empty) if empty else None,
             "revision": commit,
             "dtype": str(self._config.dtype).removeprefix("torch."),
             "vllm": vllm.__version__,
@@ -52,8 +56,22 @@ class Engine:
             "transformers": transformers.__version__,
         }
 
-    def close(self) -> None:
-        self._llm.shutdown()
+    @property
+    def is_loaded(self) -> bool:
+        return self._llm is not None
+
+    def gpu_memories(self) -> list[int]:
+        gpus = range(torch.cuda.device_count())
+        return [torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus]
+
+    def load(self, room: Mapping[str, Any]) -> None:
+        self._llm = AsyncLLM.from_engine_args(vllm.AsyncEngineArgs(**{**room, **self._arguments}))
+        self._config = self._llm.model_config
+
+    def free(self) -> None:
+        llm, self._llm = self._llm, None
+        if llm is not None:
+            llm.shutdown()
 
     async def generate(self, request: Request) -> Reply:
         try:
@@ -117,8 +135,8 @@ def _config(settings: Any) -> Any:
         return None
 
 
-def _parameters(config: Any, trust_remote_code: bool) -> int | None:
+def _empty_model(config: Any, trust_remote_code: bool) -> Any:
     try:
-        return active_parameters(empty_model(config, trust_remote_code=trust_remote_code))
+        return empty_model(config, trust_remote_code=trust_remote_code)
     except (AttributeError, ValueError, ImportError):
         return None
