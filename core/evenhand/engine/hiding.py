@@ -49,12 +49,10 @@ def hidden_reply(reply: Reply, asked: Conversation = ()) -> Reply:
     if reply.aside or reply.detail:
         detail = reply.detail and secrets.message(reply.detail)
         reply = replace(reply, aside=secrets.beside_answers(reply.aside), detail=detail)
-    if hide := secrets.in_answers:
-        stored = decode(encode(reply.to_json()))
-        if (hidden := hide(stored)) != stored:
-            state = reply.session_state
-            # Its tokens would spell the key out.
-            reply = replace(Reply.from_json(hidden), session_state=state, tokens=())
+    if (hide := secrets.in_answers) and hide(stored := encode(reply.to_json())) != stored:
+        hidden = Reply.from_json(hide(decode(stored)))
+        # Its tokens would spell the key out.
+        reply = replace(hidden, session_state=reply.session_state, tokens=())
     if reply.said != said or (HIDDEN in said and _a_tool_gave_a_key(asked)):
         return replace(reply, status="incomplete", detail=_HID_A_KEY)
     return reply
