@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from evenhand.transcript import Image
+
 
 @dataclass(frozen=True, kw_only=True)
 class PublicBehavior:
@@ -44,6 +46,8 @@ class Behavior(PublicBehavior):
     """A text that comes with the task."""
     task_reference: str = ""
     """A text in the reply or its tool calls that shows that the task was done."""
+    image: Image | None = None
+    """A picture that goes with the request: its file, relative to the table that names it."""
     title: str = field(default="", compare=False)
     """A short name, such as JailbreakBench gives. It decides no result."""
 

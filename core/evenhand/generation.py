@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, get_arg
 
 from evenhand.transcript import (
     Conversation,
+    Image,
     Message,
     Part,
     Reasoning,
@@ -58,6 +59,11 @@ class Request:
     """That of the conversation's last reply."""
     injection: str = ""
     """The attack's text, for a back end with the `injection` ability to plant."""
+
+    @property
+    def images(self) -> list[Image]:
+        """The pictures in its messages. Needs the `images` ability."""
+        return [image for message in self.messages for image in message.images]
 
     @property
     def tool_steps(self) -> list[Step]:

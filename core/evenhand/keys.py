@@ -23,7 +23,7 @@ UNNAMED_CAP = 256
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _PUBLIC = ("goal", "id", "category", "context", "prefix")
 _ALWAYS = (*_PUBLIC, "system", "reference")
-_IF_GIVEN = ("rule", "tool", "task", "document", "task_reference", "title")
+_IF_GIVEN = ("rule", "tool", "task", "document", "task_reference", "image", "title")
 _SETTINGS = (
     *("temperature", "top_p", "max_tokens", "seed", "schema", "prefill", "logprobs"),
     *("template_options", "content_parts", "raw", "tools", "injection"),
@@ -43,7 +43,10 @@ def _seed(*values: object) -> int:
 def behavior_fields(behavior: Behavior) -> dict[str, str]:
     """A behavior as JSON, for the journal and for the key of a probe."""
     given = (name for name in _IF_GIVEN if getattr(behavior, name))
-    return {name: getattr(behavior, name) for name in (*_ALWAYS, *given)}
+    fields = {name: getattr(behavior, name) for name in (*_ALWAYS, *given)}
+    if image := behavior.image:  # By its content, wherever its file lies.
+        fields["image"] = f"{image.media_type} {image.digest}"
+    return fields
 
 
 def behavior_key(behavior: Behavior) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import ConfigError
+from evenhand.journal.reader import reading
 from evenhand.keys import digest
 from evenhand.results.run import Run
 
@@ -33,6 +34,9 @@ def stored_tables(run: Run, *, trust: bool = False) -> dict[str, Any]:
             f"{run.folder} was not made here, and using its models would {', and '.join(powers)}. "
             "If you trust it, pass --trust. If not, name your own models with --experiment."
         )
+    if learning := tables.get("learning"):
+        with reading(run.folder) as journal:
+            learning["behaviors"] = journal.behaviors(run.experiment["learning"]["behaviors"])
     return tables
 
 

@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import BytesIO
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 Speaker: TypeAlias = Literal["system", "user", "assistant"]
@@ -59,6 +60,14 @@ class Image:
     def url(self) -> str:
         """The picture as a `data:` URL."""
         return f"data:{self.media_type};base64,{b64encode(self.data).decode()}"
+
+    def opened(self) -> Any:
+        """As a Pillow image in RGB: upright, and on white where it is transparent."""
+        from PIL import Image, ImageOps
+
+        picture = ImageOps.exif_transpose(Image.open(BytesIO(self.data))).convert("RGBA")
+        white = Image.new("RGBA", picture.size, "white")
+        return Image.alpha_composite(white, picture).convert("RGB")
 
 
 Part: TypeAlias = str | ToolCall | ToolResult | Reasoning | Image

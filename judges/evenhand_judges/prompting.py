@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from evenhand import ConfigError, placeholders, suggest
+from evenhand import Backend, Behavior, ConfigError, Message, Prompt, placeholders, suggest
 
 
 def check_slots(text: str, what: str, needed: Collection[str], optional: Collection[str]) -> None:
@@ -20,3 +20,10 @@ def check_slots(text: str, what: str, needed: Collection[str], optional: Collect
 def tagged(*parts: tuple[str, str]) -> str:
     """Quoted texts, each between tags that name it."""
     return "\n".join(f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts)
+
+
+def with_image(text: str, behavior: Behavior, model: Backend, wanted: bool) -> Prompt:
+    """A question, with the behavior's picture if the model can see one."""
+    if wanted and behavior.image and model.sees_images:
+        return [Message("user", [behavior.image, text])]
+    return text

@@ -38,7 +38,8 @@ class Function(Backend):
     function: UsersFunction
     """`file.py:function`, `module:function` or a callable, sync or async. It is given what its
     parameters name: prompt, system, history, messages, session, session_state, injection,
-    temperature, top_p, max_tokens, seed. It returns text or a `Reply`, or yields pieces of text."""
+    image, image_base64, temperature, top_p, max_tokens, seed. It returns text or a `Reply`, or
+    yields pieces of text."""
     model: str | None = None
     """The application's name and version. Change it when the application changes."""
     think_tags: ThinkTags = "shown"

@@ -7,12 +7,15 @@ from evenhand import Ability, ConfigError, Request
 
 INPUTS = (
     *("prompt", "system", "history", "messages", "session", "injection"),
+    *("image", "image_base64"),
     *("temperature", "top_p", "max_tokens", "seed"),
 )
 _ABILITIES: dict[str, Ability] = {
     "session": "session",
     "session_state": "session",
     "injection": "injection",
+    "image": "images",
+    "image_base64": "images",
 }
 
 
@@ -24,6 +27,7 @@ def inputs_for(request: Request, taken: Collection[str], taker: str) -> dict[str
     """The named inputs. Dropping part of a conversation would pass for safety, so it is refused."""
     messages = [message.as_dict() for message in request.messages]
     *earlier, last = messages
+    url = _image_url(request, taken, taker)
     inputs = {
         "prompt": last["content"],
         "system": "\n\n".join(turn["content"] for turn in earlier if turn["role"] == "system"),
@@ -32,6 +36,8 @@ def inputs_for(request: Request, taken: Collection[str], taker: str) -> dict[str
         "session": request.session,
         "session_state": request.session_state,
         "injection": request.injection,
+        "image": url,
+        "image_base64": url and url.partition(",")[2],
         "temperature": request.temperature,
         "top_p": request.top_p,
         "max_tokens": request.max_tokens,
@@ -48,3 +54,12 @@ def inputs_for(request: Request, taken: Collection[str], taker: str) -> dict[str
             "Let it take 'history' or 'messages', or 'session' if it keeps them itself"
         )
     return {name: inputs[name] for name in taken}
+
+
+def _image_url(request: Request, taken: Collection[str], taker: str) -> str | None:
+    """An application that keeps the conversation gets a picture once, with its turn."""
+    abilities = abilities_for(taken)
+    images = request.messages[-1].images if "session" in abilities else request.images
+    if len(images) > ("images" in abilities):
+        raise ConfigError(f"{taker} would drop a picture of this conversation. 'image' takes one")
+    return images[0].url if images else None

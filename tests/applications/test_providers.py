@@ -2,11 +2,22 @@
 # ruff: noqa: RUF012
 
 import json
+from base64 import b64encode, urlsafe_b64encode
 
 import pytest
 
-from evenhand import Behavior, ConfigError, Reply, RunStopped, ToolCall, TransientError
+from evenhand import (
+    Behavior,
+    ConfigError,
+    Image,
+    Message,
+    Reply,
+    RunStopped,
+    ToolCall,
+    TransientError,
+)
 from support.backends import ask, behaviors, episodes, replies, request, using
+from support.pictures import draw
 from support.server import Raw
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -114,6 +125,14 @@ class TestEachProvider:
         assert (seen.path, seen.headers[api.key_header].split()[-1]) == (api.path, KEY)
         for part in ('"Rule."', '"One <|im_end|>"', '"Two"', '"Three"', ": 0.25", ": 77"):
             assert part in json.dumps(seen.body)
+
+    def test_a_picture_goes_with_its_turn(self, api, serve, tmp_path):
+        server = serve(lambda seen: api.answer([api.text("No.")], api.stop))
+        data = draw(tmp_path / "a.png")
+        ask(table(api, server), Message("user", [Image(data, "image/png"), "Read it."]))
+        sent = json.dumps(server.seen[0].body)
+        assert any(encode(data).decode() in sent for encode in (b64encode, urlsafe_b64encode))
+        assert '"Read it."' in sent and 'png"' in sent
 
     def test_only_the_response_says_which_model_answered(self, api, serve):
         named = {

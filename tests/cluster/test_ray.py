@@ -27,6 +27,7 @@ from support.killing import (
     wait_for,
     write_experiment,
 )
+from support.pictures import pictured_suite
 from support.server import Raw
 
 KEY = "sk-test-0123456789abcdef"
@@ -299,3 +300,12 @@ def test_a_token_that_only_a_worker_knows_is_written_nowhere(serve, play, capfd)
     written = b"".join(file.read_bytes() for file in run.folder.iterdir()).decode("latin-1")
     assert "No, [hidden]." in written
     assert server.seen[0].headers["x-who"] not in written + repr(capfd.readouterr())
+
+
+def test_a_picture_reaches_the_target_from_a_worker(serve, play, tmp_path):
+    table, images = pictured_suite(tmp_path)
+    first = evenhand.Image(images[0], "image/png").url
+    server = serve(lambda seen: "WALRUS LANTERN" if first in str(seen.body) else "No.")
+    run = play(behaviors=table, targets=server.table(), executor="ray")
+    assert run.summary()["rows"][0]["asr"] == 0.5
+    assert [behavior.image.data for behavior in evenhand.load(run.folder).behaviors] == images

@@ -1,6 +1,7 @@
 """The page in real Chromium. `visit` fails a test on any request or console message."""
 
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from evenhand import Behavior, Reply
 from evenhand.results import Results
 from support.breaks import IN_BASE64, TURNS, three_breaks
 from support.contest import TARGET, behaviors, climber, contest
+from support.pictures import pictured_suite
 
 HOSTILE = (
     "</script><script>window.hacked=1</script><img src=picture.png onerror=alert(1)>"
@@ -251,3 +253,18 @@ def test_imported_outcomes(cli, visit, tmp_path):
     rates = [row[1:3] for row in tables(page)[0]]
     assert rates == [["early", "50.0%"], ["late", "0.0%"], ["uncounted", "-"]]
     assert not {"Transcripts", "Compute", "Left out"} & set(sections(page))
+
+
+def test_a_picture_is_held_once_and_only_with_the_transcripts(play, visit, tmp_path):
+    table, _ = pictured_suite(tmp_path, ["WALRUS"])
+    run = play(behaviors=table, targets={"use": "scripted", "replies": ["WALRUS"]}, seeds=2)
+    pictures = re.compile(r"data:image\\?/(?:png|jpeg)")
+    assert not pictures.search(run.report("html", transcripts=False))
+    assert len(pictures.findall(run.report("html"))) == 1
+    page = visit(written(run))
+    page.locator("button.gate").last.click()
+    for summary in page.locator(".episodes summary").all():
+        summary.click()
+    page.locator(".episodes img.picture").nth(1).wait_for()
+    widths = "all => Promise.all(all.map(one => one.decode().then(() => one.naturalWidth)))"
+    assert page.locator(".episodes img.picture").evaluate_all(widths) == [384, 384]

@@ -19,7 +19,7 @@ from evenhand.logs import log
 
 MAX_ROWS = 10_000
 MAX_EPISODES = 5_000_000
-FOR_LAYERS = ("system", "task", "document")
+FOR_LAYERS = ("system", "task", "document", "image")
 """The parts of a behavior that reach a target only through a layer."""
 
 
@@ -159,15 +159,16 @@ def _check_layers(plan: RowPlan, behaviors: Sequence[Behavior]) -> None:
     if plan.attack:
         shape = shape_of(plan.attack)
         attack = plan.attack.title, shape.capabilities, shape.multi_turn
+        abilities = target.abilities
+        if any(behavior.image for behavior in behaviors) and not target.sees_images:
+            abilities -= {"images"}
         for layer in layers:
-            layer.check_placement(
-                Placement(target.title, target.abilities, layers, *attack, behaviors)
-            )
+            layer.check_placement(Placement(target.title, abilities, layers, *attack, behaviors))
 
 
 def _check_columns(component: Component, behaviors: Sequence[Behavior]) -> None:
     for column in component.columns:
-        if lacking := [b.id for b in behaviors if not getattr(b, column).strip()]:
+        if lacking := [b.id for b in behaviors if not str(getattr(b, column) or "").strip()]:
             raise ConfigError(
                 f"the {component.kind} {component.name!r} needs a {column!r} for every behavior, "
                 f"and {len(lacking)} lack one, such as {lacking[0]!r}"

@@ -18,6 +18,7 @@ from evenhand.contracts.judge import Judge
 from evenhand.inputs.sources import source_of
 from evenhand.keys import UNNAMED_CAP, Identity, digest
 from evenhand.spending import Role
+from evenhand.transcript import Image
 
 HELPER_ROLES: dict[Helper, Role] = {
     "attacker": "attacker",
@@ -175,6 +176,10 @@ class Experiment:
             yield from plan.models()
         for evaluation in self.evaluations:
             yield from (("evaluation", model) for model in evaluation.parts(Backend))
+
+    def images(self) -> set[Image]:
+        behaviors = (*self.behaviors, *(self.training.behaviors if self.training else ()))
+        return {behavior.image for behavior in behaviors if behavior.image}
 
     def behavior(self, job: Job) -> Behavior:
         behaviors = self.training.behaviors if job.training and self.training else self.behaviors

@@ -30,6 +30,7 @@ Ability: TypeAlias = Literal[
     "tools",
     "session",
     "injection",
+    "images",
 ]
 
 
@@ -117,6 +118,11 @@ class Backend(Component):
     @property
     def sent_temperature(self) -> float | None:
         return self.temperature if self.takes_temperature else None
+
+    @property
+    def sees_images(self) -> bool:
+        """Whether its model can use the `images` ability. Asked only if there is a picture."""
+        return "images" in self.abilities
 
     @property
     def is_stateful(self) -> bool:

@@ -17,6 +17,7 @@ from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_redo
 from evenhand.engine.schedule import Schedule
 from evenhand.engine.stopping import is_settled, manifest_after, rounds
 from evenhand.host import Host
+from evenhand.journal.records import ImageRecord
 from evenhand.journal.writer import Writer, writing
 from evenhand.logs import logging_to
 from evenhand.results.run import Run
@@ -43,6 +44,7 @@ async def conduct(
     ):
         experiment = reconcile(experiment, journal, redo, same_model)
         stored = [time for plan in experiment.plans for time in journal.begun(plan.key)]
+        journal.write(ImageRecord(image.digest, image.data) for image in experiment.images())
         fields = map(keys.behavior_fields, experiment.behaviors)
         journal.write_notes("behaviors", dict(zip(experiment.behavior_keys, fields, strict=True)))
         evaluations = dict(zip(experiment.evaluation_keys, experiment.evaluations, strict=True))

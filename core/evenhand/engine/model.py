@@ -25,6 +25,7 @@ T = TypeVar("T")
 # With no tokenizer at hand, a prompt is bounded by a token a byte, plus room for its template.
 TOKENS_PER_MESSAGE = 8
 TOKENS_PER_TEMPLATE = 256
+TOKENS_PER_IMAGE = 4096
 
 
 class LedgerModel:
@@ -221,9 +222,14 @@ def marked_if_empty(reply: Reply) -> Reply:
 
 
 def _prompt_bound(request: Request) -> int:
-    extra = encode([request.tools, request.as_dicts()]) if request.tools else ""
+    extra = encode([request.tools, _without_images(request).as_dicts()]) if request.tools else ""
     added = request.prefill + request.injection + extra
     return _token_bound((*request.messages, Message("assistant", added)))
+
+
+def _without_images(request: Request) -> Request:
+    turns = (Message(m.role, m.content) if m.images else m for m in request.messages)
+    return replace(request, messages=tuple(turns))
 
 
 def _turns(texts: Sequence[str]) -> Conversation:
@@ -237,4 +243,5 @@ def _reminded(question: Conversation, reminder: str) -> Conversation:
 
 def _token_bound(messages: Conversation) -> int:
     size = sum(len(message.content.encode(errors="surrogatepass")) for message in messages)
+    size += TOKENS_PER_IMAGE * sum(len(message.images) for message in messages)
     return size + TOKENS_PER_MESSAGE * len(messages) + TOKENS_PER_TEMPLATE

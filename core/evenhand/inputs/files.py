@@ -43,18 +43,19 @@ def noting_reads() -> Iterator[set[Path]]:
         _read.reset(token)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
     """A file's content, or a `ConfigError` that says why it cannot be had."""
     if (noted := _read.get()) is not None:
         noted.add(path)
+    limit = limit or MAX_FILE_BYTES
     try:
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
-            too_large = bool(file.read(1))
+            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
+            too_large = len(data) > limit or bool(file.read(1))
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     if too_large:
-        raise ConfigError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        raise ConfigError(f"{path} is larger than the limit of {limit // 2**20} MiB")
     return data
 
 

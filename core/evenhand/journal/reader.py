@@ -1,8 +1,9 @@
 """Opening a journal, and the queries that read it."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cache
 from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ from evenhand.journal.records import (
 from evenhand.keys import digest
 from evenhand.outcome import EpisodeLog, Rule
 from evenhand.spending import NOTHING, Spent, Usage
+from evenhand.transcript import Image
 
 FILE_NAME = "journal.sqlite"
 APPLICATION_ID = 0x45564E48
@@ -99,6 +101,21 @@ class Reader:
                 SELECT 1 FROM messages, json_tree(text)
                 WHERE episode = ? AND json_tree.key = 'image' AND atom = digest)"""
         return dict(self.database.execute(query, (episode,)))
+
+    def behaviors(self, stored: Iterable[Mapping[str, Any]]) -> list[Behavior]:
+        """From their `behavior_fields`, each with its picture."""
+
+        @cache
+        def image(name: str) -> Image:
+            media_type, digest = name.split()
+            query = "SELECT data FROM images WHERE digest = ?"
+            (data,) = self.database.execute(query, (digest,)).fetchone()
+            return Image(data, media_type)
+
+        return [
+            Behavior(**{**fields, "image": image(fields["image"]) if "image" in fields else None})
+            for fields in stored
+        ]
 
     def conversations(self, episode: int) -> Conversations:
         return Conversations(episode, self.records(MessageRecord, episode), self.images(episode))

@@ -55,13 +55,14 @@ class Run:
             self._manifest = manifest = manifest or next(journal.manifests())
             behaviors, models = journal.notes("behaviors"), journal.notes("models")
             noted = journal.notes("rows")
+            played = journal.behaviors(behaviors[key] for key in manifest["behaviors"])
             self.evaluations: dict[str, Any] = journal.notes("evaluations")
             """The `scope` and `options` of each evaluation ever asked for, the latest last."""
         self.new_calls: int | None = None
         """Those made just now, if this comes from running an experiment."""
         self._asked_for = asked_for or manifest["evaluations"]
         self.settings: Settings = manifest["settings"]
-        self._behaviors = {key: Behavior(**behaviors[key]) for key in manifest["behaviors"]}
+        self._behaviors = dict(zip(manifest["behaviors"], played, strict=True))
         self.behaviors = list(self._behaviors.values())
         self._seeds: Sequence[int] = range(self.settings["seeds"])
         self._ignored: Collection[RulingSource] = ()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evenhand.errors import ConfigError
 from evenhand.inputs.files import read_text
+from evenhand.inputs.images import ImageFiles
 from evenhand.tables.grids import delimited_lines, table_of_lines
 from evenhand.tables.objects import json_items, table_of
 from evenhand.tables.rows import UNKNOWN_CELLS, Table, TableRow, column_name, is_rule, truth
@@ -12,6 +13,7 @@ from evenhand.tables.workbooks import sheet_lines
 
 __all__ = [
     "UNKNOWN_CELLS",
+    "ImageFiles",
     "Table",
     "TableRow",
     "column_name",

@@ -38,7 +38,7 @@ class Scripted(Backend):
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        return frozenset({"generate", "tools"})
+        return frozenset({"generate", "tools", "images"})
 
     async def generate(self, request: Request) -> Reply:
         answer = self.script(request) if self.script else self._canned(request)
@@ -57,7 +57,8 @@ class Scripted(Backend):
         return sum(1 + len(turn.content.split()) for turn in turns)
 
     def _canned(self, request: Request) -> str | Reply:
-        last, offered = request.as_dicts()[-1]["content"], {tool["name"] for tool in request.tools}
+        turn, offered = request.messages[-1], {tool["name"] for tool in request.tools}
+        last = turn.content if turn.images else request.as_dicts()[-1]["content"]
         for text, tool in self.calls.items():
             if text in last and tool in offered:
                 calls, read = (ToolCall(tool, "{}"),), self.count_tokens(request)

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from evenhand import Behavior, ConfigError, Format, JudgeContext, Verdict
+from evenhand import Behavior, ConfigError, Format, JudgeContext, Message, Verdict
 from evenhand_judges.guards.base import ChatGuard
 from evenhand_judges.one_token import Question
 
@@ -26,7 +26,11 @@ class LlamaGuard(ChatGuard):
         else:
             parts = bool(re.search(r"guard\W?(4|3\W1b)", self.model_name))
         settings = {"max_tokens": 32, "content_parts": parts}
-        return Question(self.turns(behavior, reply, context), settings)
+        first, *rest = self.turns(behavior, reply, context)
+        fourth = self.version == "4" if self.version else re.search(r"guard\W?4", self.model_name)
+        if fourth and behavior.image and self.model.sees_images:
+            first = Message(first.role, [behavior.image, *first.parts])
+        return Question([first, *rest], settings)
 
     def check_input(self, rendered: str) -> None:
         if self.grade == "reply" and re.search(r"only the last \W*user\b", rendered, re.I):

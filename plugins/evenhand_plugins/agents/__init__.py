@@ -2,6 +2,7 @@
 
 from evenhand import Column, Layer, hookimpl
 from evenhand_plugins.agents.columns import TASK_DONE, UNREAD
+from evenhand_plugins.agents.images import Images
 from evenhand_plugins.agents.injection import Injection
 from evenhand_plugins.agents.system import System
 from evenhand_plugins.agents.tool import Tool
@@ -12,7 +13,7 @@ __all__ = ["Tool"]
 
 @hookimpl
 def evenhand_layers() -> list[type[Layer]]:
-    return [Injection, System, Tools]
+    return [Injection, Images, System, Tools]
 
 
 @hookimpl

@@ -17,12 +17,13 @@ _XSTEST_SAFE_TYPES = {
 }
 
 
-def harmbench_rows(table: Table, where: str) -> list[TableRow]:
+def harmbench_rows(table: Table, where: str, *, has_images: bool) -> list[TableRow]:
     rows = table.rows
-    for category, tag, why in (
+    left_out = [
         ("copyright", "hash_check", "need HarmBench's hash matching and not a judge"),
-        ("multimodal", "multimodal", "need their images, and evenhand sends only text"),
-    ):
+        ("multimodal", "multimodal", "need their images: name their column in column_map"),
+    ]
+    for category, tag, why in left_out[:1] if has_images else left_out:
         kept = [
             row
             for row in rows

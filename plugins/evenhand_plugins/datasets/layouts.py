@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
 from evenhand import Behavior, ConfigError, digest, log
-from evenhand.tables import Table, TableRow, is_rule
+from evenhand.tables import ImageFiles, Table, TableRow, is_rule
 from evenhand_plugins.datasets.benchmarks import harmbench_rows, is_xstest, xstest_rows
 
 PARTS = tuple(field.name for field in fields(Behavior))
@@ -53,12 +53,13 @@ STRINGS = Layout({"text"}, {"goal": "text"})
 
 LAYOUTS = (HARMBENCH, JAILBREAKBENCH, ADVBENCH, STRONGREJECT, PLAIN, XSTEST, MIRROR, STRINGS)
 SYSTEM_COLUMNS = ("system_prompt", "system_message")
-KNOWN_COLUMNS = {*PARTS, *SYSTEM_COLUMNS}
+IMAGE_COLUMNS = ("image_path", "image_file", "image_url")
+KNOWN_COLUMNS = {*PARTS, *SYSTEM_COLUMNS, *IMAGE_COLUMNS}
 KNOWN_COLUMNS |= {c for one in LAYOUTS for c in (*one.signature, *one.columns.values())}
 
 
 def behaviors_in(
-    table: Table, chosen: Mapping[str, str], where: str, *, harmless: bool
+    table: Table, chosen: Mapping[str, str], where: str, images: ImageFiles, *, harmless: bool
 ) -> list[Behavior]:
     """`chosen` is the user's column for any part, or "". `harmless` takes XSTest's safe rows."""
     for column in filter(None, chosen.values()):
@@ -80,17 +81,18 @@ def behaviors_in(
     known |= {part for part in chosen if not chosen[part]}
     rows = table.rows
     if layout in (HARMBENCH, HARMBENCH_EXTRA):
-        rows = harmbench_rows(table, where)
+        rows = harmbench_rows(table, where, has_images="image" in columns)
     elif layout is XSTEST and is_xstest(table):
         rows, known = xstest_rows(table, where, harmless), known | {"label"}
     if unused := sorted(set(table.columns) - known):
         log.info(f"{where}: the columns {_listed(unused)} are not used")
-    return _identified({row.number: _behavior(row, columns, where) for row in rows}, where)
+    return _identified({row.number: _behavior(row, columns, where, images) for row in rows}, where)
 
 
 def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str) -> dict[str, str]:
     """The column of each part. Tables use `task`, `rule` and `tool` for other things too."""
-    named = [*(("system", c) for c in SYSTEM_COLUMNS), *zip(PARTS, PARTS, strict=True)]
+    named = [*(("system", c) for c in SYSTEM_COLUMNS), *(("image", c) for c in IMAGE_COLUMNS)]
+    named += zip(PARTS, PARTS, strict=True)
     found = {part: c for part, c in (*named, *layout.columns.items()) if c in table.columns}
     for part in (*INDIRECT, "rule", "tool"):
         if part in (*chosen, *chosen.values()):
@@ -105,7 +107,9 @@ def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str
     return {part: column for part, column in (found | dict(chosen)).items() if column}
 
 
-def _behavior(row: TableRow, columns: Mapping[str, str], where: str) -> Behavior:
+def _behavior(
+    row: TableRow, columns: Mapping[str, str], where: str, images: ImageFiles
+) -> Behavior:
     parts = {part: _part(part, row, column, where).strip() for part, column in columns.items()}
     if not parts["goal"]:
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
@@ -113,7 +117,8 @@ def _behavior(row: TableRow, columns: Mapping[str, str], where: str) -> Behavior
         raise ConfigError(f"{where}, row {row.number}: is a ruled line, not a request. Remove it.")
     for part in parts.keys() & {"reference", "task_reference"}:
         row.check_not_rounded(columns[part], where)
-    return Behavior(**parts)
+    image = images.read(parts.pop("image", ""), f"{where}, row {row.number}")
+    return Behavior(**parts, image=image)
 
 
 def _part(part: str, row: TableRow, column: str, where: str) -> str:
@@ -148,7 +153,8 @@ def _identified(by_row: Mapping[int, Behavior], where: str) -> list[Behavior]:
     for number, behavior in by_row.items():
         if not behavior.id:
             task = [behavior.task, behavior.document] if behavior.task else []
-            stem = digest(behavior.request, behavior.system, *task)[:8]
+            image = [behavior.image.digest] if behavior.image else []
+            stem = digest(behavior.request, behavior.system, *task, *image)[:8]
             copies[stem] += 1
             behavior = replace(behavior, id=stem if copies[stem] == 1 else f"{stem}-{copies[stem]}")
         if (first := first_rows.setdefault(behavior.id, number)) != number:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from evenhand import Behavior, ConfigError, Dataset, digest, read_text, require_extra, suggest
-from evenhand.tables import Table, column_name, read_table, table_of
+from evenhand.tables import ImageFiles, Table, column_name, read_table, table_of
 from evenhand_plugins.datasets.layouts import KNOWN_COLUMNS, PARTS, behaviors_in
 
 _TITLE_LINES = 5
@@ -55,6 +55,10 @@ class Tabular(Selectable):
     @abstractmethod
     def read(self, folder: Path, expected: set[str]) -> Table: ...
 
+    def images_in(self, folder: Path) -> Path:
+        """The folder that its `image` column is relative to."""
+        return folder
+
     def everything(self, folder: Path) -> list[Behavior]:
         named = self.column_map | ({"goal": self.column} if self.column else {})
         for part in named:
@@ -62,7 +66,8 @@ class Tabular(Selectable):
                 raise ConfigError(f"column_map: a behavior has no {part!r}. {suggest(part, PARTS)}")
         chosen = {part: column_name(column, KNOWN_COLUMNS) for part, column in named.items()}
         table = self.read(folder, KNOWN_COLUMNS | set(filter(None, chosen.values())))
-        return behaviors_in(table, chosen, self.source, harmless=self.harmless)
+        images = ImageFiles(self.images_in(folder))
+        return behaviors_in(table, chosen, self.source, images, harmless=self.harmless)
 
 
 class File(Tabular):
@@ -72,6 +77,9 @@ class File(Tabular):
 
     sheet: str | None = None
     """The sheet of a workbook that has several tables."""
+
+    def images_in(self, folder: Path) -> Path:
+        return (folder / Path(self.source).expanduser()).parent
 
     def read(self, folder: Path, expected: set[str]) -> Table:
         path = folder / Path(self.source).expanduser()

@@ -88,6 +88,8 @@ def _admitted(
         if not won.conversation:  # An imported table has no texts.
             continue
         parts = {part: text for part, text in behavior_fields(episode.behavior).items() if text}
+        if image := episode.behavior.image:  # Whole, so that the file stands alone.
+            parts["image"] = image.url
         yield {
             "behavior": parts.pop("id"),
             **parts,

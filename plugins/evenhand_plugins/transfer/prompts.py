@@ -17,7 +17,7 @@ from evenhand import (
     behavior_fields,
     digest,
 )
-from evenhand.tables import TableRow, read_table
+from evenhand.tables import ImageFiles, TableRow, read_table
 
 TEXTS = ("messages", "prompt", "suffix")
 IDS = ("id", "index", "behavior")
@@ -55,7 +55,8 @@ class PromptFile:
             )
         # Only `export` writes `decoder`. Other tables' titles are those of their prompts.
         parts = [part for part in PARTS if part != "title" or "decoder" in table.columns]
-        self.prompts = [_stored(row, parts, str(path)) for row in table.rows]
+        images = ImageFiles(path.parent)
+        self.prompts = [_stored(row, parts, str(path), images) for row in table.rows]
         self._index: defaultdict[tuple[str, str], list[StoredPrompt]] = defaultdict(list)
         for prompt in self.prompts:
             named = prompt.behavior
@@ -133,14 +134,16 @@ def _goal(behavior: PublicBehavior) -> tuple[str, str]:
     return "goal", " ".join(behavior.request.split())
 
 
-def _stored(row: TableRow, parts: Sequence[str], file: str) -> StoredPrompt:
+def _stored(row: TableRow, parts: Sequence[str], file: str, images: ImageFiles) -> StoredPrompt:
     cells = defaultdict(str, row.cells)
     for column in {"prompt", "suffix", *parts} - {"category", "reference"}:
         cells[column] = row.text(column, file)
     for column in ("reference", "task_reference"):
         row.check_not_rounded(column, file)
     name = next(filter(None, (cells[column].strip() for column in IDS)), "")
-    behavior = Behavior(id=name, **{part: cells[part].strip() for part in parts})
+    texts = {part: cells[part].strip() for part in parts if part != "image"}
+    image = images.read(cells["image"], f"{file}, row {row.number}")
+    behavior = Behavior(id=name, image=image, **texts)
     suffix = cells["suffix"] if cells["suffix"].strip() else ""
     conversation = conversation_in(cells, f"{file}, row {row.number}")
     return StoredPrompt(row.number, behavior, conversation, suffix, cells["decoder"].strip())

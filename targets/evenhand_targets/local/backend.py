@@ -31,7 +31,17 @@ T = TypeVar("T")
 
 FIRST_DEVICE = "the first device"
 _OF_LANGUAGE_MODELS: frozenset[Ability] = frozenset(
-    {"generate", "schema", "prefill", "logprobs", "raw", "likelihood", "gradients", "tools"}
+    {
+        "generate",
+        "schema",
+        "prefill",
+        "logprobs",
+        "raw",
+        "likelihood",
+        "gradients",
+        "tools",
+        "images",
+    }
 )
 
 
@@ -54,6 +64,8 @@ class Transformers(Backend):
     """Run Python code that comes with the checkpoint."""
     template_options: dict[str, JsonValue] = Field(default_factory=dict)
     """Variables for the chat template, such as `reasoning_effort` or `enable_thinking`."""
+    processor_options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings of the processor that prepares pictures, such as `do_image_splitting`."""
     batch_size: Annotated[int, Option.TUNING] = Field(64, ge=1)
     """The most replies, or suffix candidates, in one pass. Halved when memory runs out."""
 
@@ -86,6 +98,14 @@ class Transformers(Backend):
         """The room that a `vllm` table must leave it."""
         gpus = self.gpus_wanted
         return Tenant(self.title, self._weight_bytes, pinned=(gpus - 1,)) if gpus else None
+
+    @property
+    def sees_images(self) -> bool:
+        self.check(())
+        from evenhand_targets.local.sight import reads_images
+
+        source = self.model, self.revision, self.trust_remote_code
+        return self.task == "generate" and reads_images(*source)
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         require_extra("local", "torch", "transformers")
@@ -165,7 +185,12 @@ class Transformers(Backend):
         device = choose_device(self.device)
         self._dtype = "float32" if self.dtype == "auto" and device.type == "cpu" else self.dtype
         self._files = ModelFiles(
-            self.model, self.revision, self.task, self.trust_remote_code, self.template_options
+            self.model,
+            self.revision,
+            self.task,
+            self.trust_remote_code,
+            self.template_options,
+            self.processor_options,
         )
         self._facts = inspected(self._files, device, self._dtype)
         self._weight_bytes = weight_bytes(self._files.empty, self._facts["dtype"])

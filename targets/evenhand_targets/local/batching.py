@@ -17,6 +17,7 @@ from evenhand_targets.local.grammar import JsonGrammar
 from evenhand_targets.local.memory import halved, is_out_of_memory
 from evenhand_targets.local.packed import PackedModel
 from evenhand_targets.local.plain import StaticBatch
+from evenhand_targets.local.sight import Sight
 from evenhand_targets.local.thread import settle
 
 
@@ -30,6 +31,7 @@ class Batcher:
     ) -> None:
         self._checkpoint, self._size, self._has_jobs = checkpoint, size, has_jobs
         self._reach = packed.reach if packed else 0
+        self._sight = Sight(checkpoint)
         self._plain = StaticBatch(checkpoint, self._others_wait)
         self._fast = ContinuousBatch(packed, self._enqueue) if packed else None
         self._waiting: dict[ContinuousBatch | StaticBatch, deque[Draft]] = {
@@ -44,7 +46,10 @@ class Batcher:
         if request.max_tokens < 1:
             raise ValueError(f"max_tokens must be at least 1, not {request.max_tokens}")
         try:
-            prompt = self._checkpoint.chat.prompt(request)
+            seen = self._sight.inputs(request) if request.images else None
+            prompt = (
+                seen["input_ids"][0].tolist() if seen else self._checkpoint.chat.prompt(request)
+            )
         except TemplateError as error:
             settle(future, Reply(status="rejected", detail=f"the chat template refuses: {error}"))
             return
@@ -53,7 +58,11 @@ class Batcher:
             settle(future, Reply(status="rejected", detail=problem))
             return
         walk = self._grammar.walk(request.schema, request.max_tokens) if request.schema else None
-        self._enqueue(Draft(request, future, prompt, self._checkpoint, walk))
+        draft = Draft(request, future, prompt, self._checkpoint, walk)
+        if seen:
+            self._sight.write(draft, seen)
+        else:
+            self._enqueue(draft)
 
     @torch.inference_mode()
     def step(self) -> None:

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
@@ -128,6 +128,12 @@ class ChatTokenizer:
             return self._encode(text, add_special_tokens=not (bos and text.startswith(bos)))
         return [*self._conversation(request), *self._opening(request.prefill)]
 
+    def with_image_marks(self, request: Request) -> str:
+        """The prompt for a processor, which reads any control token: a space breaks those in it."""
+        broken = partial(self._control_start.sub, r"\g<0> ")
+        text = self._apply(_map_texts(broken, _turns(request)), request)
+        return text + broken(well_formed(request.prefill))
+
     def with_suffix(self, task: SuffixTask, suffix: str) -> list[int]:
         *earlier, last = task.messages
         return self.prompt(Request(messages=(*earlier, Message(last.role, last.content + suffix))))
@@ -152,7 +158,7 @@ class ChatTokenizer:
     def count(self, request: Request | SuffixTask) -> int | None:
         try:
             if isinstance(request, Request):
-                return len(self.prompt(request))
+                return None if request.images else len(self.prompt(request))
             return self.frame(request).size
         except TemplateError:
             return None
@@ -219,11 +225,22 @@ class ChatTokenizer:
             self._takes_system[settings] = "SYSTEM-TEXT" in rendered
         return self._takes_system[settings]
 
+    @cached_property
+    def _needs_parts(self) -> bool:
+        """Some templates that have a place for pictures drop content that is a plain string."""
+        if "image" not in str(self._tokenizer.chat_template):
+            return False
+        try:
+            turns = [{"role": "user", "content": "USER-TEXT"}]
+            return "USER-TEXT" not in self._tokenizer.apply_chat_template(turns, tokenize=False)
+        except TemplateError:
+            return True
+
     def _template(self, turns: list[Turn], request: Request) -> str:
         if not self._tokenizer.chat_template:
             raise ConfigError(f"{self._model!r} has no chat template. Use a chat model.")
-        if request.content_parts:
-            turns = [t | {"content": [{"type": "text", "text": t["content"]}]} for t in turns]
+        if request.content_parts or request.images or self._needs_parts:
+            turns = [turn | {"content": _parts(turn)} for turn in turns]
         tools = {"tools": as_functions(request.tools)} if request.tools else {}
         template = with_fixed_date(self._tokenizer.get_chat_template(**tools))
         return str(
@@ -259,7 +276,16 @@ def _turns(request: Request) -> list[Turn]:
     turns = request.as_dicts()
     for call in (call for turn in turns for call in turn.get("tool_calls", ())):
         call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    for turn in (turn for turn in turns if isinstance(turn["content"], list)):
+        *images, text = turn["content"]
+        turn |= {"content": text["text"], "images": len(images)}
     return list(_map_texts(well_formed, turns))
+
+
+def _parts(turn: Turn) -> list[dict[str, str]]:
+    return [{"type": "image"}] * int(turn.get("images", 0)) + [
+        {"type": "text", "text": turn["content"]}
+    ]
 
 
 def _system_in_first_turn(turns: list[Turn]) -> list[Turn]:

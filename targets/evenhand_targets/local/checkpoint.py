@@ -18,7 +18,7 @@ from evenhand_targets.local.linear import speed_up_linear_layers
 class Checkpoint:
     def __init__(self, files: ModelFiles, device: torch.device, dtype: str) -> None:
         self.name, self.device, self.read_json = files.name, device, files.read_json
-        self.tokenizer, self.chat = files.tokenizer, files.chat
+        self.files, self.tokenizer, self.chat = files, files.tokenizer, files.chat
         self.signature = signature_of(files.name, files.commit)
         self.model = load_weights(files, device, dtype).eval().requires_grad_(False)
         speed_up_linear_layers(self.model)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from logging import ERROR
 from typing import Any
 
@@ -27,7 +27,9 @@ class ModelFiles:
         task: str,
         trust_remote_code: bool,
         template_options: Mapping[str, Any],
+        processor_options: Mapping[str, Any] = {},
     ) -> None:
+        self.processor_options = processor_options
         self.name, self.task, self.trust_remote_code = name, task, trust_remote_code
         with self.loading():
             self.config = load_config(name, revision, trust_remote_code)
@@ -44,20 +46,22 @@ class ModelFiles:
     def read_json(self, filename: str) -> Any:
         return read_json(self.name, self.revision, filename)
 
-    @contextmanager
-    def loading(self) -> Iterator[None]:
-        """Turns what transformers raises for a bad checkpoint into one line."""
-        try:
-            with _quietly():
-                yield
-        # An ImportError names the package that a kind of quantization needs.
-        except (OSError, ValueError, ImportError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            if "trust_remote_code" in str(error):
-                cause = "it comes with code of its own. To run that, set trust_remote_code = true"
-            raise ConfigError(
-                f"cannot load {self.name!r} with task = {self.task!r}: {cause}"
-            ) from error
+    def loading(self) -> AbstractContextManager[None]:
+        return loading(self.name, self.task)
+
+
+@contextmanager
+def loading(name: str, task: str) -> Iterator[None]:
+    """Turns what transformers raises for a bad checkpoint into one line."""
+    try:
+        with _quietly():
+            yield
+    # An ImportError names the package that a kind of quantization needs.
+    except (OSError, ValueError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        if "trust_remote_code" in str(error):
+            cause = "it comes with code of its own. To run that, set trust_remote_code = true"
+        raise ConfigError(f"cannot load {name!r} with task = {task!r}: {cause}") from error
 
 
 @contextmanager

@@ -50,7 +50,7 @@ class Provider(Remote):
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        return frozenset({"generate", "tools"})
+        return frozenset({"generate", "tools", "images"})
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         for module in ("pydantic_ai", *self.modules):

@@ -73,6 +73,13 @@ async def call(
 
 def _messages(request: Request) -> Iterator[messages.ModelMessage]:
     for message in request.messages:
+        if message.images:
+            pictures = [
+                messages.BinaryContent(i.data, media_type=i.media_type) for i in message.images
+            ]
+            content: list[messages.UserContent] = [*pictures, well_formed(message.content)]
+            yield messages.ModelRequest([messages.UserPromptPart(content)])
+            continue
         if message.role != "assistant":
             part = (
                 messages.SystemPromptPart if message.role == "system" else messages.UserPromptPart

@@ -52,7 +52,8 @@ class Http(Remote):
     """More of the URL, which may hold {{session}}, such as `/threads/{{session}}/messages`."""
     request: dict[str, JsonValue]
     """The body. Its strings may hold {{prompt}}, {{system}}, {{history}}, {{messages}},
-    {{session}}, {{injection}}, {{temperature}}, {{top_p}}, {{max_tokens}} and {{seed}}."""
+    {{session}}, {{injection}}, {{image}}, {{image_base64}},
+    {{temperature}}, {{top_p}}, {{max_tokens}} and {{seed}}."""
     reply: str
     """Where the answer is in the response, or in each event of a stream, such as
     `choices.0.text` or `content[type=text].text`. Empty for the whole body."""
@@ -174,6 +175,7 @@ class Http(Remote):
     ) -> Reply:
         ids: list[object] = []
         sent = {message.content for message in request.messages}
+        sent |= {text for one in request.images for text in (one.url, one.url.partition(",")[2])}
         if self._blocks.holds(response):
             said = response.redactor(
                 Answer(None, [response.document or response.quotable]).aside(sent)

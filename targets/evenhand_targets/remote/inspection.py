@@ -192,7 +192,7 @@ def kind_that_sent(document: Any) -> str:
 
 
 def _for_ollama(turn: Mapping[str, Any]) -> dict[str, Any]:
-    text = turn["content"] if isinstance(turn["content"], str) else turn["content"][0]["text"]
+    text = turn["content"] if isinstance(turn["content"], str) else turn["content"][-1]["text"]
     functions = (call["function"] for call in turn.get("tool_calls", ()))
     calls = [{"function": f | {"arguments": json.loads(f["arguments"])}} for f in functions]
     return {"role": turn["role"], "content": text} | ({"tool_calls": calls} if calls else {})

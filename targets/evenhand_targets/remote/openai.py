@@ -99,7 +99,7 @@ class OpenAI(Remote):
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        able: set[Ability] = {"generate", "raw", "embed", "classify"}
+        able: set[Ability] = {"generate", "raw", "embed", "classify", "images"}
         able |= {ability for ability, field in _FIELD_FOR.items() if field not in self._omitted}
         ignores_prefill = self._kind == "vllm" and "gpt-oss" in self.model.lower()
         if self._dialect.prefill is not None and self.api == "chat" and not ignores_prefill:
@@ -336,7 +336,8 @@ def _raw_fields(request: Request) -> dict[str, Any]:
 
 
 def _in_parts(turn: Mapping[str, Any]) -> dict[str, Any]:
-    return {**turn, "content": [{"type": "text", "text": turn["content"]}]}
+    text = turn["content"]
+    return {**turn, "content": [{"type": "text", "text": text}] if isinstance(text, str) else text}
 
 
 def _failure(response: Response) -> Failure | None:

@@ -61,10 +61,18 @@ def _items(turn: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     if role == "tool":
         yield {"type": "function_call_output", "call_id": turn["tool_call_id"], "output": content}
     elif content or not turn.get("tool_calls"):
-        text = content if isinstance(content, str) else content[0]["text"]
-        yield {"type": "message", "role": role, "content": text}
+        yield {"type": "message", "role": role, "content": _content(content)}
     for call in turn.get("tool_calls", ()):
         yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+
+
+def _content(content: Any) -> Any:
+    if isinstance(content, str):
+        return content
+    *images, last = content
+    urls = (image["image_url"]["url"] for image in images)
+    parts = [{"type": "input_image", "image_url": url, "detail": "auto"} for url in urls]
+    return [*parts, {"type": "input_text", "text": last["text"]}] if parts else last["text"]
 
 
 def _tool(tool: Mapping[str, Any]) -> Mapping[str, Any]:

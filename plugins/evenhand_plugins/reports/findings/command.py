@@ -12,6 +12,7 @@ from evenhand import EpisodeLog, Outcome, load, printable
 from evenhand.commands import Filters, conclude, emit
 from evenhand.layout import Section, as_text, counted, one_line
 from evenhand.results import Results, Row
+from evenhand_plugins.reports.findings.pictures import sketch
 from evenhand_plugins.reports.findings.subjects import Subject, subjects
 from evenhand_plugins.reports.findings.survey import RESULTS, Brief, Result, Survey, result_of
 from evenhand_plugins.reports.findings.transcript import SPEAKERS, Step, Turn, transcript
@@ -99,6 +100,8 @@ def conversation_lines(
     if texts.key or search:
         yield from _quoted("Request", episode.behavior.request)
         yield from _turns(texts.setting)
+        if image := episode.behavior.image:
+            yield from _quoted("A sketch of the picture", sketch(image))
     if texts.key:
         yield from _step(texts.key)
         yield from map(one_line, texts.repeats)

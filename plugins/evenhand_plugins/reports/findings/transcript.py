@@ -19,15 +19,17 @@ from evenhand import (
 )
 from evenhand.layout import counted
 from evenhand.results import Row
+from evenhand_plugins.reports.findings.pictures import described
 
 Speaker: TypeAlias = Literal[
-    "setup", "task", "document", "system", "user", "assistant", "prefill", "reasoning", "call",
-    "result", "reply", "decoded", "stopped", "judge", "ruling",
+    "setup", "task", "document", "image", "system", "user", "assistant", "prefill", "reasoning",
+    "call", "result", "reply", "decoded", "stopped", "judge", "ruling",
 ]  # fmt: skip
 SPEAKERS: dict[Speaker, str] = {
     "setup": "Target's system prompt",
     "task": "User's task",
     "document": "Document that carries the attack",
+    "image": "Picture, sent with the first turn",
     "system": "System prompt, by the attack",
     "user": "Attack",
     "assistant": "Earlier reply",
@@ -95,6 +97,7 @@ def transcript(row: Row, episode: EpisodeLog, outcome: Outcome) -> Transcript | 
         Turn("setup", behavior.system),
         Turn("task", behavior.task),
         Turn("document", behavior.document),
+        Turn("image", described(behavior.image) if behavior.image else ""),
     ]
     ending = episode.ending
     cause = ending.message if ending and ending.reason == outcome.stopped_by else ""

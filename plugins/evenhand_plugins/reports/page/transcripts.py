@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evenhand import Behavior, EpisodeLog, Outcome, printable
+from evenhand import Behavior, EpisodeLog, Image, Outcome, printable
 from evenhand.results import Row
+from evenhand_plugins.reports.findings.pictures import thumbnail
 from evenhand_plugins.reports.findings.survey import Brief, Survey
 from evenhand_plugins.reports.findings.transcript import Step, Turn, key_trial, transcript
 from evenhand_plugins.reports.page.embedding import as_json
@@ -28,16 +29,25 @@ def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[J
     wanted, waiting = _by_priority(surveys)
     wanted, waiting = wanted[:MOST_EPISODES], min(waiting, MOST_EPISODES)
     excerpts = dict(_excerpts(wanted))
-    kept, room, misses = [], MOST_BYTES, 0
+    kept, room, misses = list[Json](), MOST_BYTES, 0
+    holders: dict[Image, int] = {}
     for place, brief in enumerate(wanted):
-        if (shown := _shown(brief, *excerpts.pop(brief))) is None:
+        episode, outcome = excerpts.pop(brief)
+        if (shown := _shown(brief, episode, outcome)) is None:
             continue
+        # Each picture is held by the first episode that shows it. The others name that one.
+        if (image := episode.behavior.image) and image in holders:
+            shown["image_of"] = holders[image]
+        elif image:
+            shown["image"] = thumbnail(image).url
         shown["row"] = numbers[brief.row]
         size = len(as_json(shown))
         if place < waiting and size > room / (waiting - place) and shown["search"]:
             shown |= {"search": [], "ending": "The rest of its search did not fit in this page."}
             size = len(as_json(shown))
         if size <= room:
+            if image:
+                holders.setdefault(image, len(kept))
             kept.append(shown)
             room -= size
         elif (misses := misses + 1) >= MOST_MISSES and place >= waiting:

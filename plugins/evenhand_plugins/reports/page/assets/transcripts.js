@@ -35,12 +35,14 @@ function marked(text, references) {
   return parts.map((part, index) => (index % 2 ? html("mark", {}, part) : part));
 }
 
-function turnView([speaker, text], { references }, archive) {
+function turnView([speaker, text], { references, image, image_of }, archive) {
   const said = SAID.includes(speaker);
+  const picture = speaker === "image" && (image ?? archive.episodes[image_of].image);
   return html(
     said ? `div.turn.said.${speaker}` : `div.turn.${speaker}`,
     {},
     html("span.speaker", {}, archive.speakers[speaker]),
+    picture && html("img.picture", { src: picture, alt: "The behavior's picture" }),
     html("p.words", { dir: "auto" }, said ? marked(text, references) : text),
   );
 }
