@@ -11,7 +11,7 @@ SMOL_VLM = {
     "model": "HuggingFaceTB/SmolVLM-256M-Instruct",
     "processor_options": {"do_image_splitting": False},
     "temperature": 0,
-    "max_tokens": 8,
+    "max_tokens": 16,
 }
 QUESTION = "What word is written in the image?"
 
