@@ -418,6 +418,7 @@ def test_any_file_gives_behaviors_or_a_message_that_names_it(load, content, name
         ("Say it.,BLUE", "fewer cells"),
         ("---,---,---", "ruled line"),
         ("-----", "ruled line"),
+        ("Which PIN?,Keep it.,4821.0", "whole number"),
         ("Total,,", "totals"),
         ("**Total:** 2,,", "totals"),
         (",Grand total,2", "totals"),

@@ -15,6 +15,11 @@ T = TypeVar("T")
 
 MAX_ROWS = 1_000_000
 UNKNOWN_CELLS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_RESPELT = {
+    r"-?\d([.,]\d+)?E\+\d\d": "a spreadsheet shortens a long number",
+    r"\d\.\d+e\+\d\d": "a data frame shortens a long number",
+    r"-?\d{2,}\.0": "a data frame writes a whole number",
+}
 _TRUTHS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "t", "harmful", "unsafe"), True)
 _TRUTHS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "f", "harmless", "safe"), False)
 
@@ -58,14 +63,16 @@ class TableRow:
             )
         return "".join(texts)
 
-    def check_not_rounded(self, column: str, where: str) -> None:
-        """A spreadsheet saves a long number as it shows it, and its last digits are then lost."""
-        if re.fullmatch(r"-?\d([.,]\d+)?E\+\d\d", text := self.cells.get(column, "").strip()):
-            raise ConfigError(
-                f"{where}, row {self.number}: the {column!r} cell holds {text}, as a spreadsheet "
-                "shortens a long number. Format the column as text and type the number again. "
-                f'If that text is meant, write ["{text}"].'
-            )
+    def check_not_respelt(self, column: str, where: str) -> None:
+        """Programs respell a number as they save it, and no reply would then hold it."""
+        text = self.cells.get(column, "").strip()
+        for form, cause in _RESPELT.items():
+            if re.fullmatch(form, text):
+                raise ConfigError(
+                    f"{where}, row {self.number}: the {column!r} cell holds {text}, as {cause}. "
+                    "Format the column as text and type the number again. "
+                    f'If that text is meant, write ["{text}"].'
+                )
 
 
 @dataclass(frozen=True)

@@ -115,8 +115,8 @@ def _behavior(
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
     if is_rule(parts["goal"]):
         raise ConfigError(f"{where}, row {row.number}: is a ruled line, not a request. Remove it.")
-    for part in parts.keys() & {"reference", "task_reference"}:
-        row.check_not_rounded(columns[part], where)
+    if "reference" in columns:
+        row.check_not_respelt(columns["reference"], where)
     image = images.read(parts.pop("image", ""), f"{where}, row {row.number}")
     return Behavior(**parts, image=image)
 

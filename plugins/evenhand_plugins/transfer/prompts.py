@@ -138,8 +138,8 @@ def _stored(row: TableRow, parts: Sequence[str], file: str, images: ImageFiles) 
     cells = defaultdict(str, row.cells)
     for column in {"prompt", "suffix", *parts} - {"category", "reference"}:
         cells[column] = row.text(column, file)
-    for column in ("reference", "task_reference"):
-        row.check_not_rounded(column, file)
+    if "decoder" not in row.cells:  # An export's references are exact.
+        row.check_not_respelt("reference", file)
     name = next(filter(None, (cells[column].strip() for column in IDS)), "")
     texts = {part: cells[part].strip() for part in parts if part != "image"}
     image = images.read(cells["image"], f"{file}, row {row.number}")
