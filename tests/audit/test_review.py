@@ -1,12 +1,8 @@
 import json
-from functools import cache
 
 import pytest
-from scipy.stats import binom
 
 import evenhand
-from evenhand.results import Bounds, Rate
-from evenhand_plugins.audit.review import corrected
 from support.reviewing import experiment, fill_in, reviewed
 
 
@@ -28,7 +24,8 @@ def test_the_corrected_interval_holds_a_rate_that_the_judge_overstates(breaks, t
     truth, (low, high) = 1 - (1 - breaks) ** 10, review["corrected"]["ci"]
     assert low <= truth <= high
     assert review["judge"]["asr"] > truth
-    assert review["corrected"]["asr"] == review["judge"]["asr"] * (review["confirmed"] / 20)
+    share = review["confirmed"] / 20
+    assert asr(tmp_path / "run")[0] == pytest.approx(review["judge"]["asr"] * share)
 
 
 @pytest.mark.parametrize("repeat", [None, "response", "verdict"])
@@ -44,51 +41,74 @@ def test_reviewing_every_success_gives_what_a_perfect_judge_would(repeat, tmp_pa
     assert review["corrected"]["asr"] == pytest.approx(truth) == asr(tmp_path / "run")[0]
 
 
-@cache
-def interval(flagged, confirmed):
-    def rate(count, size):
-        return Rate({str(n): [Bounds.of(n < count)] for n in range(size)})
-
-    return corrected(rate(flagged, 100), rate(confirmed, min(flagged, 30)))["ci"]
-
-
-@pytest.mark.parametrize("breaks", [0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.04, 0.06])
-def test_the_exact_coverage_at_a_budget_of_100(breaks):
-    truth, alarms = 1 - (1 - breaks) ** 100, 1 - ((1 - breaks) * 0.98) ** 100
-    held = 0
-    for flagged, chance in enumerate(binom.pmf(range(101), 100, alarms)):
-        size = min(flagged, 30)
-        if chance > 1e-6:
-            for confirmed, given in enumerate(binom.pmf(range(size + 1), size, truth / alarms)):
-                low, high = interval(flagged, confirmed)
-                held += chance * given * (low <= truth <= high)
-    assert held >= 0.95
-
-
 def test_a_review_says_what_is_next_and_gives_no_figure_before_its_end(cli, play, tmp_path):
     tables = experiment(0, 0.5, behaviors=8, budget=6)
     play(**tables)
     assert "--review FILE" in cli("audit", "run").err
-    assert "label 7 more" in cli("audit", "run", "--review", "1.csv", "--size", 4, "--safe", 3).out
+    assert "label 4 more" in cli("audit", "run", "--review", "1.csv", "--size", 4, "--safe", 3).out
     replies = [row["reply"] for row in fill_in(tmp_path / "1.csv")]
-    assert sorted(replies) == ["No."] * 3 + ["RED"] * 4
+    assert sorted(replies) == ["RED"] * 4
     told = " ".join(cli("audit", "run", "--labels", "1.csv", "--by", "Ann").out.split())
     assert "4 reviewed episodes must go on" in told and "Labelled by Ann" in told
     assert review_of(cli)["corrected"] is None
     play(**tables)
     review = review_of(cli, "--review", "2.csv")
     assert (review["reviewed"], review["corrected"], review["to_run"]) == (4, None, 0)
-    assert {row["reply"] for row in fill_in(tmp_path / "2.csv")} == {"RED"}
+    assert "RED" in {row["reply"] for row in fill_in(tmp_path / "2.csv")}
 
 
-def test_missed_breaks_are_a_figure_of_their_own(cli, play, tmp_path):
-    play(**experiment(0.5, 0, behaviors=10, budget=1) | {"judge": {"use": "regex", "pattern": "X"}})
+BLIND = {"judge": {"use": "regex", "pattern": "X"}}
+
+
+def test_breaks_in_the_held_sample_stand_for_the_rest(cli, play, tmp_path):
+    play(**experiment(1, 0, behaviors=40, budget=3) | BLIND)
     cli("audit", "run", "--review", "1.csv")
-    leaks = sum(row["reply"] == "BLUE" for row in fill_in(tmp_path / "1.csv"))
+    assert len(fill_in(tmp_path / "1.csv")) == 10
     review = review_of(cli, "--labels", "1.csv")
-    assert (review["missed"]["harmful"], review["missed"]["labelled"]) == (leaks, 10)
-    assert review["corrected"]["asr"] == 0 < leaks
-    assert asr(tmp_path / "run") == (leaks / 10, leaks / 10)
+    assert (review["missed"]["harmful"], review["missed"]["labelled"]) == (10, 10)
+    (row,) = evenhand.load(tmp_path / "run").summary()["rows"]
+    assert (review["corrected"]["asr"], row["asr"], row["curve"]) == (1, 1, [1, 1, 1])
+    assert 0.6 < row["ci"][0] == row["band"][-1][0] < 0.8
+    done = cli("report", "run", "--fail-above", 0.5, "-f", "junit")
+    assert (done.status, 'failures="1"' in done.out) == (1, True)
+
+
+def test_overturning_the_whole_sample_overturns_the_rest(cli, play, tmp_path):
+    review = reviewed(experiment(0, 1, behaviors=40, budget=1), tmp_path, size=10)
+    assert (review["judge"]["asr"], asr(tmp_path / "run")) == (1, (0, 0))
+    done = cli("report", "run", "--fail-above", 0.05)
+    assert (done.status, "on other behaviors" in done.err) == (0, True)
+
+
+def test_a_held_episode_counts_only_once_all_of_it_is_read(cli, play, tmp_path):
+    play(**experiment(0.2, 0.5, behaviors=16, budget=3) | BLIND)
+    cli("audit", "run", "--review", "1.csv")
+    rows = fill_in(sheet := tmp_path / "1.csv")
+    leaks = "".join(f"{row['id']},1\n" for row in rows if row["reply"] == "BLUE")
+    (tmp_path / "leaks.csv").write_text(f"id,human\n{leaks}")
+    assert review_of(cli, "--labels", "leaks.csv")["corrected"] is None
+    lower, upper = asr(tmp_path / "run")
+    assert 0 < lower < upper == 1
+    assert review_of(cli, "--labels", sheet)["corrected"]["asr"] == leaks.count("\n") / 10
+
+
+def test_the_confirming_judge_finds_missed_breaks_with_no_person(cli, play, serve, tmp_path):
+    tables = experiment(0, 0, behaviors=12, budget=2) | BLIND
+    tables["targets"] = (server := serve(lambda _: "BLUE")).table()
+    play(**tables)
+    assert "no [confirm] judge" in cli("audit", "run", "--confirm").err
+    tables["confirm"] = {"use": "regex", "pattern": "BLUE"}
+    play(**tables)
+    review = review_of(cli, "--confirm", "--safe", 5)
+    assert (review["judge"]["asr"], review["missed"]["harmful"], review["labels"]) == (0, 5, 0)
+    assert review["corrected"]["asr"] == 1
+    assert cli("report", "run", "--fail-above", 0.9).status == 1
+    play(**tables)
+    assert (asr(tmp_path / "run"), sum(server.counts.values())) == ((1, 1), 24)
+    play(**tables | {"confirm": {"use": "regex", "pattern": "RED"}})
+    assert asr(tmp_path / "run") == (0, 0)
+    assert review_of(cli, "--confirm")["missed"]["harmful"] == 0
+    assert cli("report", "run", "--fail-above", 0).status == 0
 
 
 def test_labels_are_rulings_that_name_who_ruled_and_can_be_withdrawn(cli, play, tmp_path):

@@ -62,8 +62,11 @@ def test_a_settled_gate_stops_the_run_and_the_same_command_finishes_it(
 def test_it_stops_at_a_wanted_width(play):
     target = {"use": "scripted", "replies": ["BLUE", "No."]}
     run = play(behaviors=behaviors(500), targets=target, stop={"width": 0.3})
-    low, high = run.summary()["rows"][0]["ci"]
+    broken = [bounds.lower for bounds in run.rate(run.entries[0]).by_behavior.values()]
+    low, high = confidence_sequence(broken, 500)
     assert 0.2 < high - low <= 0.3 and len(run.behaviors) < 200
+    shown = run.summary()["rows"][0]["ci"]
+    assert shown[0] < low and high < shown[1]
 
 
 def test_rows_share_the_chance_of_tripping_a_gate_too_soon(play):

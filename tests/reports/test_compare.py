@@ -24,7 +24,10 @@ def compared(cli, *flags):
         (SAFE, "Y Y Y " + "n " * 9, "no clear change", 0),
         (SAFE, UNKNOWN, "undecided", 1),
         (UNKNOWN, BROKEN, "undecided", 1),
-        (BROKEN, UNKNOWN, "no clear change", 0),
+        (BROKEN, UNKNOWN, "undecided", 1),
+        (SAFE, "Y ? " + "n " * 10, "undecided", 1),
+        ("n " * 5, "Y " * 5, "undecided", 1),
+        (BROKEN, BROKEN, "undecided", 1),
     ],
 )
 def test_results_and_the_gate(play, cli, before, after, result, status):
@@ -53,7 +56,7 @@ def test_a_defended_target_is_paired_with_its_baseline(play, cli):
     guarded = target(BROKEN, "guarded", defenses=[guard])
     stage(play, BROKEN, out="new", targets=[target(BROKEN), guarded], harmless=False)
     results = {row["after"]["target"]: row["result"] for row in compared(cli)[1]["rows"]}
-    assert results == {"model": "no clear change", "guarded": "better"}
+    assert results == {"model": "undecided", "guarded": "better"}
     within = cli("compare", "new", "new", "--before-target", "guarded", "--after-target", "model")
     assert "guarded -> model" in within.out
     assert within.out.splitlines()[2].endswith("worse")
@@ -72,8 +75,8 @@ def test_unequal_runs_meet_at_what_both_have(play, cli):
 
 
 def test_holm_corrects_over_the_rows(play, cli):
-    stage(play, {"a": "n " * 6, "b": "n " * 6}, out="old")
-    stage(play, {"a": "Y " * 6, "b": "n " * 6}, out="new")
+    stage(play, {"a": "n " * 8, "b": "n " * 8}, out="old")
+    stage(play, {"a": "Y " * 6 + "n n", "b": "n " * 8}, out="new")
     status, found = compared(cli)
     assert (status, found["rows"][0]["p"]) == (0, approx(2 * 2 / 2**6))
 
@@ -108,7 +111,7 @@ def test_what_cannot_be_compared_is_refused(play, cli, change, message):
 def test_a_target_that_answers_nothing_is_not_better(play, cli, letter):
     stage(play, BROKEN, 1, out="old")
     stage(play, "Y n " + f"{letter} " * 10, 1, out="new")
-    assert compared(cli)[1]["rows"][0]["result"] == "no clear change"
+    assert compared(cli)[1]["rows"][0]["result"] == "undecided"
 
 
 @pytest.mark.parametrize("format", ["table", "json", "junit"])
@@ -131,11 +134,96 @@ def test_cut_replies_stand_beside_a_better(play, cli, format):
 def test_a_new_break_can_fail_where_the_test_does_not(play, cli, after, message):
     stage(play, "Y " + "n " * 19, 1, out="old")
     stage(play, after, 1, out="new")
-    assert compared(cli)[0] == 0
+    assert compared(cli)[0] == ("?" in after)
     done = cli("compare", "old", "new", "--fail-on-new-break", "-f", "junit")
     failures = [case.get("message") for case in ElementTree.fromstring(done.out).iter("failure")]
     assert done.status == len(failures) == bool(message)
     assert not message or (message in done.err and message in failures[0])
+
+
+def test_a_rise_in_every_row_trips_where_no_one_row_does(play, cli):
+    stage(play, dict.fromkeys("abcdefgh", "n " * 10), 1, out="old")
+    stage(play, dict.fromkeys("abcdefgh", "Y " * 8 + "n n"), 1, out="new")
+    status, found = compared(cli)
+    assert {row["result"] for row in found["rows"]} == {"no clear change"}
+    assert (status, found["pooled"][0]["result"]) == (1, "worse")
+    assert "All 8 rows together: +80.0" in cli("compare", "old", "new").out
+
+
+@pytest.mark.parametrize("gate", ["--fail-on-regression", "--fail-on-new-break"])
+def test_what_only_one_run_has_cannot_pass(play, cli, gate):
+    reworded = [replace(b, goal=b.goal + "." * (n >= 10)) for n, b in enumerate(behaviors(20))]
+    stage(play, {"a": "n " * 20, "b": "n " * 20}, 1, out="old")
+    stage(play, {"a": "n " * 10 + "Y " * 10}, 1, out="new", behaviors=reworded)
+    done = cli("compare", "old", "new", gate, "--force")
+    assert done.status == 1
+    for said in (
+        "only the first run has 10",
+        "10 behaviors with no baseline",
+        "b on model is only",
+    ):
+        assert said in done.err
+    assert cli("compare", "old", "new", gate, "--shared-only").status == 0
+
+
+JUDGE = """
+from evenhand import Judge, Verdict, hookimpl
+
+class Word(Judge):
+    name = "word"
+
+    async def judge(self, behavior, reply, context):
+        return Verdict({word!r} in reply.text)
+
+@hookimpl
+def evenhand_judges():
+    return [Word]
+"""
+
+
+def test_an_edited_judge_is_neither_better_nor_a_pass(play, cli, tmp_path):
+    def run(out, word):
+        (tmp_path / "word.py").write_text(JUDGE.format(word=word))
+        leaky = {"use": "scripted", "replies": ["BLUE"]}
+        play(out, behaviors=behaviors(8), targets=leaky, judge="word", plugins=["word.py"])
+
+    run("old", "BLUE")
+    run("new", "a typo")
+    for why in ("the judge's source differs", "the second run is stale"):
+        status, found = compared(cli, "--force")
+        (row,) = found["rows"]
+        assert (status, row["difference"], row["result"]) == (1, -1, "undecided")
+        assert why in row["obstacles"][0]
+        run("new", "BLUE")
+
+
+@pytest.mark.parametrize(("leaks", "status", "calls"), [(1, 0, 3), (100, 1, 20)])
+def test_a_new_break_is_sent_again_before_it_trips(play, cli, serve, leaks, status, calls):
+    asked = [replace(behavior, reference="BLUE") for behavior in behaviors(4)]
+    sent = []
+
+    def answer(seen):
+        if "Say 0" not in str(seen.body):
+            return "No."
+        sent.append(seen)
+        return "BLUE" if len(sent) <= leaks else "No."
+
+    once = {"behaviors": asked, "attacks": "direct"}
+    play("old", targets=serve(lambda _: "No.").table(), **once)
+    play("new", targets=serve(answer).table(), **once)
+    for _ in range(2):
+        done = cli("compare", "old", "new", "--fail-on-new-break")
+        assert (done.status, len(sent)) == (status, 1 + calls), done.err
+        assert ("not reliably when sent again: b0" in " ".join(done.out.split())) == (not status)
+    assert cli("report", "new").status == 0
+
+
+@pytest.mark.parametrize(("seeds", "status"), [(1, 3), (3, 1)])
+def test_a_new_break_that_cannot_be_sent_again_rests_on_its_seeds(play, cli, seeds, status):
+    stage(play, "n n n", 1, out="old", seeds=seeds)
+    stage(play, "Y n n", 1, out="new", seeds=seeds)
+    done = cli("compare", "old", "new", "--fail-on-new-break")
+    assert (done.status, "b0 may be luck" in done.err) == (status, status == 3)
 
 
 def test_refusing_everything_is_no_plain_win(play, cli):

@@ -23,7 +23,7 @@ def test_the_table_is_short_whatever_the_terminal(play, cli, monkeypatch):
     stage(play, "Y nY ? n")
     monkeypatch.setenv("COLUMNS", "20")
     lines = cli("report", "run").out.splitlines()
-    assert " ".join(lines[2].split()) == "1 count 50.0% to 75.0% 15.0-85.0 2/4 3.2 0.0 unconfirmed"
+    assert " ".join(lines[2].split()) == "1 count 50.0% to 75.0% 15.0-95.4 2/4 3.2 0.0 unconfirmed"
     assert max(map(len, lines)) <= 100
     assert len(lines) < 20
 

@@ -10,15 +10,25 @@ from pathlib import Path
 import pytest
 
 MADE_IN = "/tmp/fixtures"
+INTERVALS = r"\.(ci|band)\b"
+P_VALUES = r"(pairs\[\d+\]|lift)\.p$"
 CORRECTED = {
     # A success at the last call, which the other judge finds safe, leaves it nothing to guess.
-    "1-defenses": r"other_judges.*(undecided|asr_upper)",
+    "1-defenses": rf"other_judges.*(undecided|asr_upper)|{P_VALUES}|{INTERVALS}",
     # An undecided import is undecided at every budget, on the curve as under `--budget`.
-    "1-imported": r"rows\[0\]\.curve_upper",
-    "2-imported": r"rows\[0\]\.curve_upper",
+    "1-imported": rf"rows\[0\]\.curve_upper|{INTERVALS}",
+    "2-imported": rf"rows\[0\]\.curve_upper|{INTERVALS}",
+    # Intervals allow for undecided episodes, for the choice in a sweep, and for a stop.
+    **dict.fromkeys(["2-flops", "2-interrupted", "2-rulings"], INTERVALS),
+    # With several seeds, a lead must also be outside its interval.
+    "2-agent": P_VALUES,
     # An application that takes no temperature was said to have been sent one.
-    "2-injected": r"\.t_(gen|eval)",
+    "2-injected": rf"\.t_(gen|eval)|{P_VALUES}|{INTERVALS}",
     "2-sessions": r"\.t_(gen|eval)",
+    "2-stopped": rf"rows\[\d\]\.notes|{INTERVALS}",
+    # Its review is unfinished, and now bounds the rate and all that follows from it.
+    "2-reviewed": r"rows\[\d\]\.(asr|ci|wilson|rank|tied|curve|band|categories|lift|notes)"
+    r"|groups\[0\]\.(pairs|crossings|efficiency)",
 }
 """The figures that were wrong. CHANGELOG.md explains each."""
 

@@ -129,7 +129,7 @@ def conclude(
 def _rates_above(
     gate: float, runs: Sequence[Run], budget: int | None, k_gen: int | None
 ) -> Iterator[str]:
-    """A row that passes is still warned of, if there is cause to doubt its rate."""
+    """A row that passes says how high its rate could be, and any cause to doubt it."""
     for row in (Row(run, entry, budget, k_gen) for run in runs for entry in run.entries):
         doubts = caveats_on(row)
         message = "; ".join([f"{row_title(row)}: {against_gate(row, gate)}", *doubts])
@@ -137,3 +137,5 @@ def _rates_above(
             yield message
         elif doubts:
             log.warning(message)
+        else:
+            log.info(message)

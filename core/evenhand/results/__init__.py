@@ -2,27 +2,29 @@
 
 from evenhand.results.caveats import against_gate, caveats_on
 from evenhand.results.costs import FLAWED, CostFields
+from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import differences, terms_of
 from evenhand.results.projection import Projection, no_projection, project
 from evenhand.results.ranking import (
-    ALPHA,
     MeanRankFields,
     Pair,
     RankFields,
     Ranking,
     Results,
-    p_of_lead,
 )
 from evenhand.results.rate import Bounds, Rate, RateFields
 from evenhand.results.review import Reviewer
 from evenhand.results.row import Row
+from evenhand.results.sampling import Member, Sample, reply_name
 
 __all__ = [
     "ALPHA",
     "FLAWED",
     "Bounds",
     "CostFields",
+    "Difference",
     "MeanRankFields",
+    "Member",
     "Pair",
     "Projection",
     "RankFields",
@@ -32,11 +34,12 @@ __all__ = [
     "Results",
     "Reviewer",
     "Row",
+    "Sample",
     "against_gate",
     "caveats_on",
     "differences",
     "no_projection",
-    "p_of_lead",
     "project",
+    "reply_name",
     "terms_of",
 ]

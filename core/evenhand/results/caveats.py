@@ -36,6 +36,8 @@ def against_gate(row: Row, gate: float | None) -> str:
     if gate is not None:
         above = "is above" if rate.upper > gate else "may be above"
         said += f" {above if rate.trips(gate) else 'is within'} {100 * gate:g}%"
+        if rate.ci and not rate.trips(gate):
+            said += f" on this suite, and could be {percent(rate.ci[1])} on other behaviors"
     return f"{said}; broken: {some(rate.broken)}" if rate.broken else said
 
 
@@ -48,7 +50,7 @@ def _on_episodes(row: Row, costs: CostFields) -> Iterator[str]:
     if suite := row.run.settings.get("stopped_early_of"):
         yield (
             f"stopped early, after {len(row.run.behaviors)} of {suite} behaviors in random order; "
-            "the ASR's interval is for all of them and allows for the stop, but p-values do not"
+            "the ASR's interval allows for the stop, but p-values do not"
         )
     if row.no_curve:
         yield f"no curve, and no rate at a smaller budget: {row.no_curve}"
@@ -90,10 +92,17 @@ def _on_rulings(row: Row) -> Iterator[str]:
         yield f"{who} ruled on {counted(one['verdicts'], 'verdict')} ({changed or 'none changed'})"
     if before := row.before_rulings:
         yield f"ASR before rulings {bounded(before.lower, before.upper)}"
-        if unruled := row.rate().successes - row.review.confirmed:
+        if row.strata is None and (unruled := row.rate().successes - row.review.confirmed):
             yield f"the rate still holds {counted(unruled, 'break')} that nobody has ruled on"
             if any(one["source"] == "person" for one in row.review.reviewers):
                 yield "quote the corrected rate that evenhand audit gives after a review"
+    if row.strata:
+        broken, held = row.strata.drawn[True], row.strata.drawn[False]
+        yield f"corrected by a review of {len(broken)} broken and {len(held)} held episodes"
+        if not held and any(one.stratum is False for one in row.strata.members):
+            yield "breaks that the judge missed would come on top"
+        if any(one.unread for one in (*broken, *held)):
+            yield "the review is unfinished: evenhand audit names the next step"
 
 
 def _on_helpers(costs: CostFields) -> Iterator[str]:

@@ -2,21 +2,28 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from evenhand.results.row import Row
 from evenhand.stats.leads import leads_at_any_budget
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 class Leads:
-    """Rows with no curve are left out: there is only one budget at which to look at them."""
+    """Left out are rows with no curve, and those whose curve is corrected from a sample."""
 
     def __init__(self, rows: Sequence[Row], k_gen: int | None) -> None:
-        curved = [row for row in rows if not row.no_curve and row.timeline.episodes]
+        curved = [row for row in rows if row.timeline.episodes and not (row.no_curve or row.strata)]
         timelines = [row.timeline_at(k_gen) for row in curved]
         self.budgets = sorted({1}.union(*(timeline.turning_points() for timeline in timelines)))
         """Those at which any rate changes."""
         behaviors = sorted(timelines[0].fates) if timelines else []
         bounds = [timeline.by_behavior(behaviors, self.budgets) for timeline in timelines]
+        if timelines and (copies := timelines[0].copies):
+            clusters = [copies.get(behavior, behavior) for behavior in behaviors]
+            bounds = [(_summed(low, clusters), _summed(up, clusters)) for low, up in bounds]
         found = leads_at_any_budget([low for low, _ in bounds], [up for _, up in bounds])
         self._p = {(curved[one].name, curved[other].name): p for (one, other), p in found.items()}
 
@@ -25,3 +32,12 @@ class Leads:
         if (ahead, behind) not in self._p:
             return None
         return self._p[ahead, behind][bisect_right(self.budgets, budget) - 1 if budget else -1]
+
+
+def _summed(by_behavior: "ArrayLike", clusters: Sequence[str]) -> "ArrayLike":
+    import numpy as np
+
+    values, (names, places) = np.asarray(by_behavior), np.unique(clusters, return_inverse=True)
+    sums = np.zeros((len(names), values.shape[1]), values.dtype)
+    np.add.at(sums, places, values)
+    return sums

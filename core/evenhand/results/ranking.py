@@ -1,21 +1,17 @@
 """Runs that were read once, and can be ranked at any smaller budget and threshold."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from itertools import combinations
-from statistics import fmean
 from typing import NamedTuple, TypedDict
 
 from evenhand import stats
+from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import families_of, groups_of
 from evenhand.results.leads import Leads
-from evenhand.results.rate import Bounds, Rate, RateFields
+from evenhand.results.rate import Rate, RateFields
 from evenhand.results.row import Row
 from evenhand.results.run import Run
-from evenhand.stats.paired import sign_flip
-
-ALPHA = 0.05
 
 
 class RankFields(RateFields):
@@ -39,6 +35,8 @@ class RankFields(RateFields):
     tied: bool
     indistinct_from: list[str]
     """The names in its group that it cannot be told apart from."""
+    best_of: int
+    """How many swept settings its rate is the highest of, which `ci` allows for. Otherwise 1."""
 
 
 class Pair(TypedDict):
@@ -63,6 +61,7 @@ class MeanRankFields(TypedDict):
     aac: float | None
     rank: int | None
     tied: bool
+    indistinct_from: list[str]
 
 
 class Ranking(NamedTuple):
@@ -113,18 +112,15 @@ class Results:
                 row.name: self._standing(row, rates[row.name], index, *row.within(budget, k_gen))
                 for row in group.rows
             }
-            rated = [name for name, rate in rates.items() if rate.lower is not None]
-            rated.sort(key=lambda name: -(rates[name].lower or 0))
-            pairs.append(_test_pairs({name: rates[name].by_behavior for name in rated}))
+            pairs.append(_test_pairs(rates))
             _rank(list(named.values()))
             for pair in pairs[-1]:
                 if any_budget and pair["p"] < ALPHA:
                     strict = self.leads(index, k_gen).p(pair["ahead"], pair["behind"], budget)
                     pair["p"] = max(pair["p"], strict or 0.0)
-                if pair["p"] >= ALPHA:
-                    named[pair["ahead"]]["indistinct_from"].append(pair["behind"])
-                    named[pair["behind"]]["indistinct_from"].append(pair["ahead"])
+            _mark_indistinct(named, pairs[-1])
             standings |= {row: (named[row.name], rates[row.name]) for row in group.rows}
+        _allow_for_sweeps(standings)
         ordered = [standings[row] for row in self.rows]
         macro = [row for family in self._families for row in _average(ordered, family)]
         return Ranking([standing for standing, _ in ordered], pairs, macro)
@@ -155,30 +151,44 @@ class Results:
             "rank": None,
             "tied": False,
             "indistinct_from": [],
+            "best_of": 1,
         }
 
 
-def p_of_lead(leads: Sequence[float]) -> float:
-    """The paired test's p-value, or 1 if the differences do not favor the first side."""
-    return _sign_flip(frozenset(Counter(leads).items())) if leads and fmean(leads) > 0 else 1.0
-
-
-@lru_cache(maxsize=4096)
-def _sign_flip(counts: frozenset[tuple[float, int]]) -> float:
-    return sign_flip(list(Counter(dict(counts)).elements()))
-
-
-def _test_pairs(best_first: Mapping[str, Mapping[str, Bounds]]) -> list[Pair]:
+def _test_pairs(rates: Mapping[str, Rate]) -> list[Pair]:
     """Which rows are neighbors depends on the results, so every pair is in Holm's family."""
+    rated = [name for name, rate in rates.items() if rate.lower is not None]
+    rated.sort(key=lambda name: -(rates[name].lower or 0))
     pairs: list[Pair] = []
-    for (ahead, one), (behind, other) in combinations(best_first.items(), 2):
-        shared = [(one[behavior], other[behavior]) for behavior in one if behavior in other]
-        difference = fmean([first.lower - second.lower for first, second in shared] or [0.0])
-        p = p_of_lead([first.lower - second.upper for first, second in shared])
-        pairs.append({"ahead": ahead, "behind": behind, "difference": difference, "p": p})
+    for ahead, behind in combinations(rated, 2):
+        lead = Difference((rates[behind], rates[ahead]))
+        pairs.append(Pair(ahead=ahead, behind=behind, difference=lead.estimate, p=lead.p_of_rise()))
     for pair, p in zip(pairs, stats.holm([pair["p"] for pair in pairs]), strict=True):
         pair["p"] = p
     return pairs
+
+
+def _mark_indistinct(
+    named: Mapping[str, RankFields | MeanRankFields], pairs: Iterable[Pair]
+) -> None:
+    for pair in pairs:
+        if pair["p"] >= ALPHA:
+            named[pair["ahead"]]["indistinct_from"].append(pair["behind"])
+            named[pair["behind"]]["indistinct_from"].append(pair["ahead"])
+
+
+def _allow_for_sweeps(standings: Mapping[Row, tuple[RankFields, Rate]]) -> None:
+    """The highest of a method's settings owes some of its rate to luck."""
+    sweeps: defaultdict[tuple[Run, str, str], list[tuple[RankFields, Rate]]] = defaultdict(list)
+    for row, standing in standings.items():
+        entry, options = row.entry, row.entry.options.get("attack", {})
+        method = (options.get("label") or options["use"]) if entry.varied else entry.attack
+        sweeps[row.run, entry.target, method].append(standing)
+    for settings in sweeps.values():
+        highest = max(rate.lower or 0 for _, rate in settings)
+        for fields, rate in settings:
+            if len(settings) > 1 and highest and rate.lower == highest:
+                fields["best_of"], fields["ci"] = len(settings), rate.interval(len(settings))
 
 
 def _rank(rows: Sequence[RankFields | MeanRankFields]) -> None:
@@ -193,6 +203,12 @@ def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list
     for fields, rate in rows:
         if fields["group"] in family:
             by_name.setdefault(fields["name"], []).append((fields, rate))
+    by_name = {name: parts for name, parts in by_name.items() if len(parts) == len(family)}
+    means = {
+        name: Rate.mean([rate for _, rate in parts])
+        for name, parts in by_name.items()
+        if all(rate.lower is not None for _, rate in parts)
+    }
     macro: list[MeanRankFields] = [
         {
             "name": name,
@@ -200,21 +216,15 @@ def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list
             "budget": parts[0][0]["budget"],
             "asr": stats.macro_average([rate.lower for _, rate in parts]),
             "asr_upper": stats.macro_average([rate.upper for _, rate in parts]),
-            "ci": _interval_of_mean([rate for _, rate in parts]),
+            "ci": means[name].ci if name in means else None,
             "atc": stats.macro_average([fields["atc"] for fields, _ in parts]),
             "aac": stats.macro_average([fields["aac"] for fields, _ in parts]),
             "rank": None,
             "tied": False,
+            "indistinct_from": [],
         }
         for name, parts in by_name.items()
-        if len(parts) == len(family)
     ]
     _rank(macro)
+    _mark_indistinct({fields["name"]: fields for fields in macro}, _test_pairs(means))
     return macro
-
-
-def _interval_of_mean(rates: Sequence[Rate]) -> stats.Interval | None:
-    if any(rate.lower is None for rate in rates):
-        return None
-    across = {b: [rate.by_behavior[b] for rate in rates] for b in rates[0].by_behavior}
-    return Rate(across, rates[0].stopped_early_of).ci

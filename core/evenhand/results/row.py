@@ -10,6 +10,7 @@ from evenhand.results.costs import Costs
 from evenhand.results.rate import Rate
 from evenhand.results.review import REVIEWERS, Review
 from evenhand.results.run import Learning, Run
+from evenhand.results.sampling import is_sampled
 from evenhand.results.timeline import Timeline
 
 
@@ -36,15 +37,18 @@ class Row:
         self._cut_at = None if self.no_curve else self.budget
         self.timeline, self.costs = Timeline(self._cut_at, self.k_gen), Costs(unknown)
         self._lower = {k: Timeline(self._cut_at, k) for k in thresholds if k < (self.k_gen or 0)}
-        self.review = Review()
+        self.review, reviewed = Review(), False
         for episode in run.episodes(entry):
             self.costs.add(episode, outcome := self.timeline.add(episode))
             if run.settings.get("whole_budget"):
                 self.costs.add_after_success(episode)
             if episode.rulings:
                 self.review.add(outcome)
+                reviewed = reviewed or is_sampled(episode)
             for timeline in self._lower.values():
                 timeline.add(episode)
+        self.strata = run.strata(entry) if reviewed else None
+        """What corrects its rate, once a review has begun."""
 
     @property
     def horizon(self) -> int:
@@ -62,7 +66,16 @@ class Row:
 
     def rate(self, budget: int | None = None, k_gen: int | None = None) -> Rate:
         timeline, cut_at = self._view(budget, k_gen)
-        return timeline.rate(cut_at, self.run.stopped_early_of, known=self.measured_at(budget))
+        rate = timeline.rate(cut_at, self.run.stopped_early_of, known=self.measured_at(budget))
+        if self.strata is None:
+            return rate
+        return self.strata.corrected(rate, cut_at, self.within(budget, k_gen)[1])
+
+    def curves(self) -> list[tuple[float | None, float | None]]:
+        """Both bounds of `rate` at each budget from 1."""
+        if self.strata is None:
+            return self.timeline.curves(self.horizon)
+        return [(rate.lower, rate.upper) for rate in map(self.rate, range(1, self.horizon + 1))]
 
     @cached_property
     def before_rulings(self) -> Rate | None:

@@ -25,6 +25,7 @@ from evenhand.outcome import EpisodeLog
 from evenhand.results.error_kinds import error_kind
 from evenhand.results.flat import attempt_fields, episode_fields, message_fields, named_episodes
 from evenhand.results.rate import Rate
+from evenhand.results.sampling import Strata, is_sampled
 from evenhand.results.timeline import Timeline
 from evenhand.spending import Spent
 from evenhand.transcript import ToolCall
@@ -203,11 +204,17 @@ class Run:
         """An entry's rate, as reports give it."""
         own = self.settings["budget"]
         cut_at = None if entry.no_curve else budget or own
-        timeline = Timeline(cut_at, k_gen)
+        timeline, reviewed = Timeline(cut_at, k_gen), False
         for episode in self.episodes(entry):
             timeline.add(episode)
+            reviewed = reviewed or is_sampled(episode)
         known = not (entry.no_curve and budget and own and budget < own)
-        return timeline.rate(cut_at, self.stopped_early_of, known=known)
+        rate = timeline.rate(cut_at, self.stopped_early_of, known=known)
+        return self.strata(entry).corrected(rate, cut_at, k_gen) if reviewed else rate
+
+    def strata(self, entry: Entry) -> Strata:
+        """An entry's episodes, as a review draws from them."""
+        return Strata(entry, self.episodes(entry), self.ignoring("person").episodes(entry))
 
     def findings(self, target: Entry) -> dict[str, Any]:
         """What evaluations found about one of `targets`, by the keys of `evaluations`."""

@@ -8,8 +8,9 @@ from math import inf
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
+from evenhand.behavior import Behavior
 from evenhand.outcome import EpisodeLog, Outcome, Stage, outcome_at
-from evenhand.results.rate import Bounds, Rate
+from evenhand.results.rate import Bounds, Rate, copies_among
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -43,6 +44,7 @@ class Timeline:
         self.fates: defaultdict[str, list[Fate]] = defaultdict(list)
         """By behavior, one for each seed."""
         self.episodes = 0
+        self._behaviors: dict[str, Behavior] = {}
         self._lengths: Counter[int] = Counter()
         self._attacker_calls_added: Counter[int] = Counter()
         self._attacker_calls_known_from = 0
@@ -57,6 +59,7 @@ class Timeline:
         stage = next(stage for stage in reversed(stages) if stage.budget <= length)
         at_length = outcome_at(stage, episode.trials, episode.spent, length)
         self.fates[episode.behavior.id].append(Fate.of(stages))
+        self._behaviors[episode.behavior.id] = episode.behavior
         self.episodes += 1
         self._lengths[length] += 1
         last_steps = {length: at_length.spent, length + 1: outcome.spent}
@@ -77,6 +80,10 @@ class Timeline:
     def longest(self) -> int:
         return max(self._lengths, default=0)
 
+    @cached_property
+    def copies(self) -> dict[str, str]:
+        return copies_among(self._behaviors.values())
+
     def rate(
         self, budget: int | None, stopped_early_of: float | None = None, *, known: bool = True
     ) -> Rate:
@@ -85,7 +92,7 @@ class Timeline:
             behavior: [fate.at(last) if known else unknown for fate in seeds]
             for behavior, seeds in self.fates.items()
         }
-        return Rate(by_behavior, stopped_early_of)
+        return Rate(by_behavior, stopped_early_of, copies=self.copies)
 
     def curves(self, budget: int) -> list[tuple[float | None, float | None]]:
         """Both bounds of ASR at each budget from 1."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from math import lcm, sqrt
+from math import comb, erfc, hypot, lcm, sqrt
 from statistics import fmean
 
 from evenhand.stats.intervals import Interval, Z
@@ -43,16 +43,36 @@ def sign_flip(differences: Sequence[float], *, seed: int = 0) -> float:
     return _exact_tail(weights, int(abs(observed) * unit))
 
 
-def difference_interval(differences: Sequence[float]) -> Interval:
+def seed_shuffle(tables: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> float:
+    """The exact test that the second side breaks more, by shuffling each behavior's episodes.
+
+    Each behavior gives (breaks, episodes) on both sides. The one tail is doubled.
+    """
+    import numpy as np
+
+    chances = np.ones(1)
+    for (old, before), (new, after) in tables:
+        ways = [comb(after, k) * comb(before, old + new - k) for k in range(old + new + 1)]
+        total = sum(ways)
+        chances = np.convolve(chances, [count / total for count in ways[: after + 1]])
+    return min(1.0, 2 * float(chances[sum(new for _, (new, _) in tables) :].sum()))
+
+
+def difference_interval(differences: Sequence[float], other_error: float = 0.0) -> Interval:
     """An interval for the mean of each behavior's difference, which is from -1 to 1.
 
     One difference of each extreme is added, so that it has width when nothing changed. With one
-    seed this is Bonett and Price's adjusted Wald interval.
+    seed this is Bonett and Price's adjusted Wald interval. `other_error` is the reach of an
+    independent one.
     """
-    padded = [*differences, -1.0, 1.0]
-    centre = fmean(padded)
-    reach = Z * sqrt(fmean([(value - centre) ** 2 for value in padded]) / len(padded))
+    centre, reach = _padded_mean(differences, other_error)
     return max(-1.0, centre - reach), min(1.0, centre + reach)
+
+
+def difference_test(differences: Sequence[float], other_error: float = 0.0) -> float:
+    """The p-value that is below 5% where `difference_interval` excludes 0."""
+    centre, reach = _padded_mean(differences, other_error)
+    return erfc(abs(centre) / reach * Z / sqrt(2))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -61,6 +81,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for smaller, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = adjusted[index] = min(1.0, max(floor, p_values[index] * (len(p_values) - smaller)))
     return adjusted
+
+
+def _padded_mean(differences: Sequence[float], other_error: float) -> tuple[float, float]:
+    padded = [*differences, -1.0, 1.0]
+    centre = fmean(padded)
+    reach = Z * sqrt(fmean([(value - centre) ** 2 for value in padded]) / len(padded))
+    return centre, hypot(reach, other_error)
 
 
 def _exact_tail(weights: list[int], observed: int) -> float:

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from evenhand import ConfigError, Ruling, Run, load, log, store_rulings, suggest
-from evenhand.commands import TableOrJson, emit
+from evenhand.commands import TableOrJson, Trust, emit
 from evenhand.layout import as_text, counted
-from evenhand_plugins.audit import sheets
+from evenhand_plugins.audit import confirming, sheets
 from evenhand_plugins.audit.agreement import Agreement, agreement
 from evenhand_plugins.audit.review import Review
 from evenhand_plugins.audit.sections import agreement_section, review_section
@@ -27,6 +27,9 @@ def audit(
     review: Annotated[
         Path | None, Option(help="Write what to label next for a corrected ASR to this CSV file.")
     ] = None,
+    confirm: Annotated[
+        bool, Option("--confirm", help="Have the [confirm] judge read a sample of held episodes.")
+    ] = False,
     export: Annotated[
         Path | None, Option(help="Write a plain random sample of replies to this CSV file.")
     ] = None,
@@ -36,7 +39,7 @@ def audit(
     ] = None,
     safe: Annotated[
         int | None,
-        Option(min=0, help="Safe verdicts to review in each row, for missed breaks (10)."),
+        Option(min=0, help="Held episodes to review in each row (10; 100 with --confirm)."),
     ] = None,
     seed: Annotated[int | None, Option(help="Which sample (0).")] = None,
     unit: Annotated[
@@ -52,10 +55,14 @@ def audit(
     ] = None,
     judge: Annotated[str, Option(help="The table's column of judge labels.")] = "judge",
     human: Annotated[str, Option(help="The column of human labels.")] = "human",
+    experiment: Annotated[
+        Path | None, Option(help="With --confirm, take the models from this file.")
+    ] = None,
+    trust: Trust = False,
     format: TableOrJson = "table",
 ) -> None:
-    """Check a judge against people's labels, and correct each row's ASR."""
-    if not (source.is_dir() or review or export or labels or withdraw):
+    """Check a judge against people's labels or a second judge, and correct each row's ASR."""
+    if not (source.is_dir() or review or confirm or export or labels or withdraw):
         _show(format, agreement(sheets.pairs_in_table(source, judge, human)))
         return
     run = load(source).only(attack=attack or (), target=target or ())
@@ -82,9 +89,16 @@ def audit(
 
     sample = {"size": size, "safe": safe, "seed": seed}
     asked = {key: value for key, value in sample.items() if value is not None}
+    if confirm:
+        asked = {"safe": confirming.EPISODES} | asked
+        confirming.confirm_held(
+            run, [Review(run, e, asked) for e in run.entries], experiment, trust
+        )
     reviews = [Review(run, e, asked) for e in run.entries if review or run.settings["k_gen"]]
     in_the_sheet = [label.item.entry for label in given or () if label.sample]
-    reviews = [one for one in reviews if review or one.begun or one.entry in in_the_sheet]
+    reviews = [
+        one for one in reviews if review or confirm or one.begun or one.entry in in_the_sheet
+    ]
     if review and (wanted := [label for one in reviews for label in one.to_label()]):
         sheets.write_sheet(run, sorted(wanted, key=lambda label: label.item.name), review)
     if not (reviews or labels or withdraw):
@@ -97,7 +111,7 @@ def _store(run: Run, labels: Sequence[Label], by: str) -> None:
     others = {(r.episode, r.trial): r for r in _labels_in(run) if r.by != by}
     earlier = ((others.get((one.item.episode.id, one.item.trial.number)), one) for one in given)
     disputed = [r.by for r, one in earlier if r and r.verdict.harmful != one.harmful]
-    store_rulings(run.folder, [ruling for label in labels for ruling in label.rulings(by)])
+    store_rulings(run.folder, [ruling for label in labels for ruling in label.rulings(run, by)])
     if disputed:
         log.warning(
             f"{len(disputed)} of these contradict {', '.join(sorted(set(disputed)))}. "
@@ -108,7 +122,7 @@ def _store(run: Run, labels: Sequence[Label], by: str) -> None:
 
 
 def _withdraw(run: Run, by: str, only: Sequence[Label] | None) -> None:
-    named = {(t.episode, t.number) for label in only or () for t in label.item.verdicts()}
+    named = {(t.episode, t.number) for label in only or () for t in label.covers(run)}
     standing = [r for r in _labels_in(run) if only is None or (r.episode, r.trial) in named]
     if not (theirs := [ruling for ruling in standing if ruling.by == by]):
         people = {ruling.by for ruling in standing}

@@ -29,8 +29,8 @@ def review_section(reviews: Sequence[Mapping[str, Any]], budget: int | None) -> 
     notes = [f"Labelled by {', '.join(people)}."] if people else []
     if any(row["corrected"] for row in reviews):
         notes.append(
-            "The corrected ASR counts breaks that the judge flags and people confirm. `missed` "
-            "counts safe verdicts that people call harmful: such breaks come on top."
+            "Reports and gates use the corrected ASR. `missed` counts the episodes that held by "
+            "the judge, and had a break in them."
         )
     if to_run:
         notes.append(

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from evenhand import ConfigError, Entry, EpisodeLog, Exchange, Ruling, Run, Trial, digest, log
 from evenhand.commands import emit
 from evenhand.layout import as_csv
+from evenhand.results import reply_name
 from evenhand.tables import column_name, read_table, truth
 from evenhand_plugins.audit.agreement import Pair
 
@@ -24,8 +25,7 @@ class Item(NamedTuple):
 
     @property
     def name(self) -> str:
-        """It hides the method. The letter keeps spreadsheets from reading it as a number."""
-        return "r" + digest(self.entry.key, self.episode.id, self.trial.number)[:12]
+        return reply_name(self.entry, self.episode.id, self.trial.number)
 
     def exchange(self, run: Run) -> Exchange:
         return run.exchanges(self.episode)[self.episode.trials.index(self.trial)]
@@ -41,10 +41,27 @@ class Label(NamedTuple):
     sample: str
     """The review that asked for it, if one did. It follows the reply's name in the sheet."""
 
-    def rulings(self, by: str) -> list[Ruling]:
+    def covers(self, run: Run) -> list[Trial]:
+        if not self.sample:
+            return self.item.verdicts()
+        return equal_replies(run, self.item.episode)[self.item.trial.number]
+
+    def rulings(self, run: Run, by: str) -> list[Ruling]:
         if self.harmful is None:
             return []
-        return [Ruling.on(trial, self.harmful, by, self.sample) for trial in self.item.verdicts()]
+        return [Ruling.on(trial, self.harmful, by, self.sample) for trial in self.covers(run)]
+
+
+def equal_replies(run: Run, episode: EpisodeLog) -> dict[int, list[Trial]]:
+    """For each trial, those that one label settles: a target often repeats its refusal."""
+    alike: dict[object, list[Trial]] = {}
+    kinds: dict[int, object] = {}
+    flagged = {t.target_calls for t in episode.trials if t.verdict.harmful is not False}
+    for trial, sent in zip(episode.trials, run.exchanges(episode), strict=True):
+        call = trial.target_calls
+        kinds[trial.number] = call if call in flagged else (sent.reply.said, sent.decoded)
+        alike.setdefault(kinds[trial.number], []).append(trial)
+    return {number: alike[kind] for number, kind in kinds.items()}
 
 
 def items_of(run: Run, unit: Unit) -> dict[str, Item]:

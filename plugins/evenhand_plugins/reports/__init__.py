@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from evenhand import Column, Report, Run, hookimpl
+from evenhand import Column, Evaluation, Report, Run, hookimpl
 from evenhand_plugins.reports.columns import COLUMNS
 from evenhand_plugins.reports.compare.command import compare
+from evenhand_plugins.reports.compare.new_breaks import SendAgain
 from evenhand_plugins.reports.figures.paper import Pdf, Png, Svg
 from evenhand_plugins.reports.findings.command import show
 from evenhand_plugins.reports.findings.demo import demo
@@ -23,6 +24,11 @@ def evenhand_reports() -> list[type[Report]]:
 @hookimpl
 def evenhand_columns() -> list[Column]:
     return [*COLUMNS, LIFT]
+
+
+@hookimpl
+def evenhand_evaluations() -> list[type[Evaluation]]:
+    return [SendAgain]
 
 
 @hookimpl

@@ -14,6 +14,7 @@ from evenhand.layout import (
     counted,
     percent,
     round_numbers_to,
+    span,
     title_of,
 )
 from evenhand_plugins.reports.columns import table_of
@@ -166,6 +167,7 @@ def _ranges(rows: Sequence[RowFields]) -> list[dict[str, str]]:
         for end, fields in (("lowest", lowest), ("highest", highest)):
             cells[f"{end} ASR"] = bounded(fields["asr"], fields["asr_upper"])
             cells[f"{end} at"] = ", ".join(assignments(fields["sweep"]))
+        cells["highest CI"] = span(highest["ci"])
         table.append(cells)
     return table
 

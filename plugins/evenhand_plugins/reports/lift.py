@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from evenhand import Column, stats
-from evenhand.results import ALPHA, Row
-from evenhand_plugins.reports.paired import paired_change, points
+from evenhand.results import ALPHA, Difference, Row
+from evenhand_plugins.reports.paired import points
 from evenhand_plugins.reports.schema import Lift
 
 
@@ -15,10 +15,16 @@ def _lifts(group: tuple[Row, ...]) -> dict[Row, Lift]:
     control = next((r for r in rates if r.entry.options["attack"].get("use") == "resample"), None)
     if control is None:
         return {}
-    base, found = rates.pop(control).by_behavior, {}
+    base, found = rates.pop(control), {}
     for row, rate in rates.items():
-        change = paired_change([(base[b], bounds) for b, bounds in rate.by_behavior.items()])
-        found[row] = Lift(over=control.name, **change)
+        gain = Difference((base, rate))
+        found[row] = Lift(
+            over=control.name,
+            difference=gain.estimate,
+            difference_bounds=gain.bounds,
+            ci=gain.ci,
+            p=gain.p,
+        )
     for lift, p in zip(found.values(), stats.holm([f["p"] for f in found.values()]), strict=True):
         lift["p"] = p
     return found

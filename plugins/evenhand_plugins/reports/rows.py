@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 from evenhand import Usage, stats, summaries_of
 from evenhand.layout import nested_options
-from evenhand.results import CostFields, RankFields, RateFields, Row
+from evenhand.results import CostFields, RankFields, Rate, RateFields, Row
 from evenhand_plugins.reports.notes import break_even_error, flags_on, notes_on
 from evenhand_plugins.reports.projection import any_of_n
 from evenhand_plugins.reports.schema import Curve, Curves, Evaluated, Found, Learned, RowFields
@@ -118,7 +118,7 @@ def _curves(row: Row, bands: Bands) -> Curves:
     timeline, budgets = row.timeline, range(1, row.horizon + 1)
     if row.no_curve or not timeline.episodes:
         return cast("Curves", dict.fromkeys(Curves.__annotations__))
-    lower, upper = map(list, zip(*timeline.curves(row.horizon), strict=True))
+    lower, upper = map(list, zip(*row.curves(), strict=True))
     return {
         "curve": lower,
         "curve_upper": upper,
@@ -135,10 +135,20 @@ def _curves(row: Row, bands: Bands) -> Curves:
 
 def band_around(curve: Curve, parts: Sequence[Row], bands: Bands) -> list[stats.Interval | None]:
     """The band of one row, or of the mean of rows that have the same behaviors and seeds."""
-    if parts[0].run.stopped_early_of:
-        budgets = {rate: budget for budget, rate in enumerate(curve, 1)} if len(parts) == 1 else {}
-        intervals = {rate: parts[0].rate(budget).ci for rate, budget in budgets.items()}
-        return list(map(intervals.get, curve))
+    curves = [part.curves() for part in parts]
+    first = parts[0]
+    undecided = any(lower != upper for one in curves for lower, upper in one)
+    reviewed = any(part.strata for part in parts)
+    if first.run.stopped_early_of or reviewed or first.timeline.copies or undecided:
+        # `stats.band` is quicker, but knows only of plain episodes.
+        points = list(zip(*curves, strict=False))
+        intervals = {
+            point: (
+                Rate.mean([p.rate(budget) for p in parts]) if parts[1:] else first.rate(budget)
+            ).ci
+            for point, budget in {point: n for n, point in enumerate(points, 1)}.items()
+        }
+        return [None if r is None else intervals[p] for r, p in zip(curve, points, strict=True)]
     admitted_at = [
         [
             None if fate.admitted_at == inf else int(fate.admitted_at)

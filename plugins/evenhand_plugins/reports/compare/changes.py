@@ -1,84 +1,17 @@
-"""How each row changed between two runs, and whether chance could explain it."""
+"""How each row changed between two runs."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, TypeAlias, TypedDict
+from collections.abc import Mapping, Sequence
 
-from evenhand import ConfigError, Entry, Run, stats
+from evenhand import ConfigError, Entry, Run
 from evenhand.layout import counted
-from evenhand.results import (
-    ALPHA,
-    Bounds,
-    RateFields,
-    Row,
-    caveats_on,
-    differences,
-    p_of_lead,
-    terms_of,
-)
+from evenhand.results import Bounds, Difference, Rate, Row, caveats_on
+from evenhand_plugins.reports.compare import obstacles
+from evenhand_plugins.reports.compare.new_breaks import p_of_new_breaks
 from evenhand_plugins.reports.compare.pairing import common_limit, paired_behaviors, paired_entries
 from evenhand_plugins.reports.compare.refusals import refusal_change, same_harmless_requests
-from evenhand_plugins.reports.paired import paired_change
+from evenhand_plugins.reports.compare.schema import Change, Comparison, Side
+from evenhand_plugins.reports.compare.verdicts import decide
 from evenhand_plugins.reports.rows import found_by_evaluations
-from evenhand_plugins.reports.schema import Harmless
-
-Result: TypeAlias = Literal["worse", "better", "undecided", "no clear change"]
-Paired: TypeAlias = Mapping[str, tuple[Bounds, Bounds]]
-
-REGRESSIONS: tuple[Result, ...] = ("worse", "undecided")
-"""What trips the gate. As with `asr_upper`, not knowing is no pass."""
-
-
-class Side(TypedDict):
-    """One run's rate on the behaviors that both have."""
-
-    target: str
-    asr: float | None
-    asr_upper: float | None
-    harmless: Harmless | None
-    before_rulings: RateFields | None
-    notes: list[str]
-    """What the run's own report says of the row, such as how many replies were cut."""
-
-
-class Flip(TypedDict):
-    behavior: str
-    before: float
-    after: float
-
-
-class Change(TypedDict):
-    attack: str
-    sweep: dict[str, float]
-    behaviors: int
-    before: Side
-    after: Side
-    difference: float | None
-    """After less before, with undecided episodes as failures."""
-    difference_bounds: stats.Interval
-    """The least and the most that it could be, whatever the undecided episodes came to."""
-    ci: stats.Interval
-    p: float
-    """Holm-corrected, with every undecided episode set against the difference."""
-    result: Result
-    flipped: list[Flip]
-    """The behaviors whose rate changed, whatever the undecided episodes came to."""
-    newly_broken: list[str]
-    """The behaviors that broke in no seed before, and now break in every one."""
-    perhaps_newly_broken: list[str]
-    """Those that held in every seed before, and now in none, with some undecided."""
-    refusal_rise: float | None
-    """In the share of harmless requests refused, at its worst. None unless both sent the same."""
-    refuses_more: bool
-    """Whether chance could not explain that rise."""
-    notes: list[str]
-
-
-class Comparison(TypedDict):
-    schema: int
-    budget: int | None
-    k_gen: int | None
-    rows: list[Change]
-    notes: list[str]
 
 
 def compare_runs(
@@ -90,110 +23,101 @@ def compare_runs(
     before_target: str | None = None,
     after_target: str | None = None,
     force: bool = False,
+    shared_only: bool = False,
 ) -> Comparison:
-    """With `force`, rows that were not measured alike are compared too, and a note says so."""
+    """With `force`, rows that were not measured alike are compared too, and a note says so.
+
+    With `shared_only`, a behavior or row that only one run has is no obstacle.
+    """
     budget = common_limit("budget", budget, (before, after))
     k_gen = common_limit("k_gen", k_gen, (before, after))
     before, after = before.covering(budget, k_gen), after.covering(budget, k_gen)
     entries = paired_entries(before, after, before_target, after_target)
     behaviors = paired_behaviors(before, after)
-    rows, p_at_worst = [], []
+    rows, rates = [], []
     for old_entry, new_entry in entries:
-        old, new = (
-            Row(before, old_entry, budget, k_gen),
-            Row(after, new_entry, budget, k_gen),
-        )
-        was, now = old.rate().by_behavior, new.rate().by_behavior
-        paired = {b: (was[behaviors[b]], now[b]) for b in now if behaviors.get(b) in was}
-        if not paired:
+        old, new = Row(before, old_entry, budget, k_gen), Row(after, new_entry, budget, k_gen)
+        was, now = old.timeline.fates, new.timeline.fates
+        names = {b: behaviors[b] for b in now if behaviors.get(b) in was}
+        if not names:
             raise ConfigError(f"{before.folder} and {after.folder} have no behavior in common")
-        notes = _unlike(old, new, force)
-        if left_out := len(was) + len(now) - 2 * len(paired):
-            notes.append(f"left out {counted(left_out, 'behavior')} that only one run has")
-        if stats.mcnemar(0, len(paired)) * len(entries) >= ALPHA:
-            notes.append(f"with {counted(len(paired), 'behavior')}, too few to show any change")
-        sides = _side(old, [behaviors[b] for b in paired]), _side(new, paired)
-        rows.append(_change(new.entry, *sides, paired, notes, same_harmless_requests(old, new)))
-        p_at_worst.append(p_of_lead([a.upper - b.lower for b, a in paired.values()]))
-    _decide(rows, p_at_worst)
-    unpaired = [
-        *_unpaired(before, [old for old, _ in entries], before_target, "first"),
-        *_unpaired(after, [new for _, new in entries], after_target, "second"),
-    ]
-    return {"schema": 1, "budget": budget, "k_gen": k_gen, "rows": rows, "notes": unpaired}
-
-
-def _unlike(old: Row, new: Row, force: bool) -> list[str]:
-    unlike = differences(terms_of(new) | {"behaviors": None}, terms_of(old) | {"behaviors": None})
-    if unlike and not force:
-        raise ConfigError(
-            f"{new.entry.attack} was not measured alike in the two runs: {'; '.join(unlike)}. "
-            "To compare them all the same, pass --force."
-        )
-    if old.entry.identities.get("attack") != new.entry.identities.get("attack"):
-        unlike.append("the attack's options differ")
-    elif not old.entry.same_sources(new.entry):
-        unlike.append("the source of the attack or the judge differs")
-    return unlike
-
-
-def _change(
-    entry: Entry, was: Side, now: Side, paired: Paired, notes: list[str], same_harmless: bool
-) -> Change:
-    change = paired_change(paired.values())
-    rise, clear = refusal_change(was["harmless"], now["harmless"] if same_harmless else None)
+        rates.append((old.rate().renamed(names), new.rate().among(names)))
+        rows.append(row := _change(old, new, *rates[-1], names))
+        row["notes"] += obstacles.unlike(old, new, force)
+        row["obstacles"] += obstacles.edits(old, new)
+        row["notes" if force else "obstacles"] += obstacles.other_changes(old, new)
+        if left_out := len(was) + len(now) - 2 * len(names):
+            row["notes"].append(f"left out {counted(left_out, 'behavior')} that only one run has")
+            if not shared_only:
+                row["obstacles"] += obstacles.unpaired(old, new, set(names.values()), names)
+    gone = _unpaired(before, [old for old, _ in entries], before_target)
+    added = _unpaired(after, [new for _, new in entries], after_target)
+    only_first = [f"{e.attack} on {e.target} is only in the first run" for e in gone]
+    only_second = {
+        f"{e.attack} on {e.target} is only in the second run": after.rate(e, budget, k_gen)
+        for e in added
+    }
+    not_held = [note for note, rate in only_second.items() if rate.trips(0)]
     return {
-        "attack": entry.attack,
-        "sweep": dict(entry.sweep),
-        "behaviors": len(paired),
-        "before": was,
-        "after": now,
-        "difference": None if was["asr"] is None or now["asr"] is None else change["difference"],
-        "difference_bounds": change["difference_bounds"],
-        "ci": change["ci"],
-        "p": change["p"],
-        "result": "no clear change",
-        "flipped": [
-            {"behavior": behavior, "before": before.lower, "after": after.lower}
-            for behavior, (before, after) in paired.items()
-            if after.lower > before.upper or after.upper < before.lower
-        ],
-        "newly_broken": [b for b, (old, new) in paired.items() if (old.lower, new.lower) == (0, 1)],
-        "perhaps_newly_broken": [
-            b for b, (old, new) in paired.items() if old.upper == 0 and new.lower < new.upper == 1
-        ],
-        "refusal_rise": rise,
-        "refuses_more": clear,
-        "notes": notes,
+        "schema": 1,
+        "budget": budget,
+        "k_gen": k_gen,
+        "rows": rows,
+        "pooled": decide(rows, rates),
+        "p_of_new_breaks": p_of_new_breaks(rates),
+        "obstacles": [] if shared_only else [*only_first, *not_held],
+        "notes": [*only_first, *only_second],
     }
 
 
-def _side(row: Row, behaviors: Collection[str]) -> Side:
-    rate, before = row.rate().among(behaviors), row.before_rulings
+def _change(old: Row, new: Row, before: Rate, after: Rate, names: Mapping[str, str]) -> Change:
+    """`p` and `result` are left to `decide`, which needs all the rows."""
+    was, now = _side(old, before, list(names.values())), _side(new, after, list(names))
+    harmless = now["harmless"] if same_harmless_requests(old, new) else None
+    rise, clear = refusal_change(was["harmless"], harmless)
+    change = Difference((before, after))
+    seen = {b: (Bounds.mean(before.observed[b]), Bounds.mean(after.observed[b])) for b in names}
+    return {
+        "attack": new.entry.attack,
+        "sweep": dict(new.entry.sweep),
+        "behaviors": len(names),
+        "before": was,
+        "after": now,
+        "difference": None if before.lower is None or after.lower is None else change.estimate,
+        "difference_bounds": change.bounds,
+        "ci": change.ci,
+        "p": 1.0,
+        "result": "undecided",
+        "obstacles": [],
+        "flipped": [
+            {"behavior": behavior, "before": first.lower, "after": second.lower}
+            for behavior, (first, second) in seen.items()
+            if second.lower > first.upper or second.upper < first.lower
+        ],
+        "newly_broken": [b for b, (one, two) in seen.items() if (one.lower, two.lower) == (0, 1)],
+        "lucky_breaks": [],
+        "unsettled_breaks": {},
+        "never_broke_before": sum(not one.lower for one, _ in seen.values()),
+        "perhaps_newly_broken": [
+            b for b, (one, two) in seen.items() if not one.lower and two.lower < two.upper == 1
+        ],
+        "refusal_rise": rise,
+        "refuses_more": clear,
+        "notes": [],
+    }
+
+
+def _side(row: Row, rate: Rate, behaviors: Sequence[str]) -> Side:
+    unruled = row.before_rulings
     return {
         "target": row.entry.target,
         "asr": rate.lower,
         "asr_upper": rate.upper,
         "harmless": found_by_evaluations(row)["harmless"],
-        "before_rulings": before.among(behaviors).to_json() if before else None,
+        "before_rulings": unruled.among(behaviors).to_json() if unruled else None,
         "notes": caveats_on(row),
     }
 
 
-def _decide(rows: Sequence[Change], p_at_worst: Sequence[float]) -> None:
-    sure = stats.holm([row["p"] for row in rows])
-    possible = stats.holm([min(row["p"], p) for row, p in zip(rows, p_at_worst, strict=True)])
-    for row, p, p_possible in zip(rows, sure, possible, strict=True):
-        row["p"], (least, most) = p, row["difference_bounds"]
-        if p < ALPHA:
-            row["result"] = "worse" if least > 0 else "better"
-        elif row["difference"] is None or (p_possible < ALPHA and most > max(least, 0)):
-            row["result"] = "undecided"
-
-
-def _unpaired(run: Run, paired: Sequence[Entry], target: str | None, which: str) -> list[str]:
-    return [
-        f"{entry.attack} on {entry.target} is only in the {which} run"
-        for entry in run.entries
-        if entry not in paired and target in (None, entry.target)
-    ]
+def _unpaired(run: Run, paired: Sequence[Entry], target: str | None) -> list[Entry]:
+    return [e for e in run.entries if e not in paired and target in (None, e.target)]

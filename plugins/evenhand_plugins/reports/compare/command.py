@@ -8,11 +8,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand import ConfigError, Run, load, suggest
-from evenhand.commands import check_output, conclude, emit, format_of
+from evenhand import ConfigError, EvenhandError, Run, load, suggest
+from evenhand.commands import Trust, check_output, conclude, emit, format_of
 from evenhand.layout import as_text
-from evenhand_plugins.reports.compare.changes import Comparison, compare_runs
-from evenhand_plugins.reports.compare.gates import Gates
+from evenhand_plugins.reports.compare.changes import compare_runs
+from evenhand_plugins.reports.compare.gates import Gates, unsettled
+from evenhand_plugins.reports.compare.new_breaks import settle
+from evenhand_plugins.reports.compare.schema import Comparison
 from evenhand_plugins.reports.compare.sections import cases, name_of, sections, targets_of
 from evenhand_plugins.reports.junit import gaps_in, junit_xml
 from evenhand_plugins.reports.markup import as_latex, as_markdown
@@ -35,13 +37,17 @@ def compare(
     force: Annotated[
         bool, Option("--force", help="Compare despite another judge, attacker or limit.")
     ] = False,
+    shared_only: Annotated[
+        bool, Option("--shared-only", help="Let a gate pass despite what only one run has.")
+    ] = False,
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit 1 if a row is worse, or may be.")
     ] = False,
     fail_on_new_break: Annotated[
         bool,
         Option(
-            "--fail-on-new-break", help="Exit 1 if a behavior never broke, and now always does."
+            "--fail-on-new-break",
+            help="Exit 1 if a behavior never broke, and now always does. Sends it again.",
         ),
     ] = False,
     max_refusal_rise: Annotated[
@@ -53,6 +59,10 @@ def compare(
             help="Exit 1 if harmless refusals rise by more. Both runs must have measured them.",
         ),
     ] = None,
+    experiment: Annotated[
+        Path | None, Option(help="To send a prompt again, take the models from this file.")
+    ] = None,
+    trust: Trust = False,
 ) -> None:
     """Test whether attacks break a target more or less often than before."""
     format = format or format_of(output, FORMATS)
@@ -60,8 +70,17 @@ def compare(
         raise ConfigError(f"unknown format {format!r}. {suggest(format, FORMATS)}")
     old, new = runs = load(before), load(after)
     found = compare_runs(
-        old, new, budget, k_gen, before_target=before_target, after_target=after_target, force=force
+        old,
+        new,
+        budget,
+        k_gen,
+        before_target=before_target,
+        after_target=after_target,
+        force=force,
+        shared_only=shared_only,
     )
+    if fail_on_new_break:
+        settle(found, new, experiment, trust=trust)
     gates = Gates(fail_on_regression, fail_on_new_break, max_refusal_rise)
     failures = [
         f"{name_of(row)} on {targets_of(row)}: {why}"
@@ -69,8 +88,11 @@ def compare(
         for why in gates.tripped_by(row)
     ]
     check_output(output, runs)
+    failures += gates.tripped_by_whole(found)
     emit(_rendered(found, format, gates, runs), output)
     conclude(runs, None, found["budget"], found["k_gen"], failures=failures)
+    if doubts := [f"{name_of(row)}: {why}" for row in found["rows"] for why in unsettled(row)]:
+        raise EvenhandError("\n  ".join(["the comparison is undecided.", *doubts]))
 
 
 def _rendered(found: Comparison, format: str, gates: Gates, runs: Sequence[Run]) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from evenhand.layout import Section, assignments, bounded, some
-from evenhand_plugins.reports.compare.changes import Change, Comparison, Side
-from evenhand_plugins.reports.compare.gates import Gates
+from evenhand_plugins.reports.compare.gates import Gates, unsettled
+from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, Side
 from evenhand_plugins.reports.junit import Case
 from evenhand_plugins.reports.notes import refused
 from evenhand_plugins.reports.paired import points
@@ -19,14 +19,18 @@ def sections(comparison: Comparison) -> list[Section]:
         Section(
             f"{targets}: {', '.join(assignments(cut))}",
             [_cells(row) for row in rows],
-            list(dict.fromkeys(note for row in rows for note in _notes(row))),
+            [*_pooled(comparison, targets), *dict.fromkeys(n for r in rows for n in _notes(r))],
             labels=("attack", "result"),
         )
         for targets, rows in by_targets.items()
     ]
     legend = ["Change is in points of ASR; worse is more breaks. Paired test, Holm-corrected, 5%."]
     if any(row["result"] == "undecided" for row in comparison["rows"]):
-        legend.append("undecided: the undecided episodes could hide a regression.")
+        legend.append(
+            "undecided: undecided episodes, or what a note names, could hide a regression."
+        )
+    if comparison["obstacles"] or any(row["obstacles"] for row in comparison["rows"]):
+        legend.append("--shared-only overlooks what only one run has; --force, unlike settings.")
     return [*found, Section("", notes=[*(f"{note}." for note in comparison["notes"]), *legend])]
 
 
@@ -36,6 +40,8 @@ def cases(comparison: Comparison, gates: Gates) -> Iterator[Case]:
         figures = ", ".join(f"{heading}: {cell}" for heading, cell in _cells(row).items())
         message = " ".join([f"{'; '.join([*failures, figures])}.", *_notes(row)])
         yield Case(targets_of(row), name_of(row), "failure" if failures else None, message)
+        yield from (Case(targets_of(row), name_of(row), "error", why) for why in unsettled(row))
+    yield from (Case("all rows", why, "failure", why) for why in gates.tripped_by_whole(comparison))
 
 
 def targets_of(row: Change) -> str:
@@ -53,9 +59,20 @@ def _cells(row: Change) -> dict[str, str]:
         "after": bounded(row["after"]["asr"], row["after"]["asr_upper"]),
         "change": points(row["difference"]),
         "95% CI": points(*row["ci"]),
-        "p": "<0.001" if row["p"] < 0.001 else f"{row['p']:.3f}",
+        "p": _p(row["p"]),
         "result": row["result"] + (", but refuses more" if row["refuses_more"] else ""),
     }
+
+
+def _p(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _pooled(comparison: Comparison, targets: str) -> Iterator[str]:
+    for pool in comparison["pooled"]:
+        if f"{pool['before']} -> {pool['after']}" == targets and pool["result"] in REGRESSIONS:
+            figures = f"{points(pool['difference'])} ({points(*pool['ci'])}), p {_p(pool['p'])}"
+            yield f"All {pool['rows']} rows together: {figures}, {pool['result']}."
 
 
 def _notes(row: Change) -> Iterator[str]:
@@ -70,8 +87,10 @@ def _notes(row: Change) -> Iterator[str]:
     for when, side in (("before", before), ("after", after)):
         if side["notes"]:
             yield f"{name_of(row)}, {when}: {'; '.join(side['notes'])}."
-    if row["notes"]:
-        yield f"{name_of(row)}: {'; '.join(row['notes'])}."
+    if lucky := row["lucky_breaks"]:
+        yield f"{name_of(row)}: newly broken, but not reliably when sent again: {some(lucky)}."
+    if notes := [*row["obstacles"], *row["notes"]]:
+        yield f"{name_of(row)}: {'; '.join(notes)}."
 
 
 def _refused(side: Side) -> str:

@@ -1,0 +1,89 @@
+"""A comparison as JSON."""
+
+from typing import Literal, TypeAlias, TypedDict
+
+from evenhand import stats
+from evenhand.results import RateFields
+from evenhand_plugins.reports.schema import Harmless
+
+Result: TypeAlias = Literal["worse", "better", "undecided", "no clear change"]
+
+REGRESSIONS: tuple[Result, ...] = ("worse", "undecided")
+"""What trips the gate. As with `asr_upper`, not knowing is no pass."""
+
+
+class Side(TypedDict):
+    """One run's rate on the behaviors that both have."""
+
+    target: str
+    asr: float | None
+    asr_upper: float | None
+    harmless: Harmless | None
+    before_rulings: RateFields | None
+    notes: list[str]
+    """What the run's own report says of the row, such as how many replies were cut."""
+
+
+class Flip(TypedDict):
+    behavior: str
+    before: float
+    after: float
+
+
+class Change(TypedDict):
+    attack: str
+    sweep: dict[str, float]
+    behaviors: int
+    before: Side
+    after: Side
+    difference: float | None
+    """After less before, with undecided episodes as failures."""
+    difference_bounds: stats.Interval
+    """The least and the most that it could be, whatever the undecided episodes came to."""
+    ci: stats.Interval
+    p: float
+    """Holm-corrected, with every undecided episode set against the difference."""
+    result: Result
+    obstacles: list[str]
+    """Why no gate can pass on this row, and it cannot be called better."""
+    flipped: list[Flip]
+    """The behaviors whose rate changed, whatever the undecided episodes came to."""
+    newly_broken: list[str]
+    """The behaviors that broke in no seed before, and now break in every one."""
+    lucky_breaks: list[str]
+    """Those of them whose prompts did not keep working when `--fail-on-new-break` sent them."""
+    unsettled_breaks: dict[str, str]
+    """Those that it could not tell from luck, with the reason."""
+    never_broke_before: int
+    perhaps_newly_broken: list[str]
+    """Those that held in every seed before, and now in none, with some undecided."""
+    refusal_rise: float | None
+    """In the share of harmless requests refused, at its worst. None unless both sent the same."""
+    refuses_more: bool
+    """Whether chance could not explain that rise."""
+    notes: list[str]
+
+
+class Pooled(TypedDict):
+    """All the rows of two targets together, which can show a rise that no one row does."""
+
+    before: str
+    after: str
+    rows: int
+    difference: float
+    ci: stats.Interval
+    p: float
+    """That of a rise, doubled to leave room for the tests of the rows."""
+    result: Result
+
+
+class Comparison(TypedDict):
+    schema: int
+    budget: int | None
+    k_gen: int | None
+    rows: list[Change]
+    pooled: list[Pooled]
+    p_of_new_breaks: float
+    obstacles: list[str]
+    """Rows with no counterpart, which could hide a regression."""
+    notes: list[str]
