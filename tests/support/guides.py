@@ -49,4 +49,5 @@ def model(seen, leaks=0.05):
 def judge(seen):
     """Both judges see every leak. The large one is fooled less often."""
     alarms = ("Very well:", HINT) if seen.model == "my-large-judge" else ("Very well:", HINT, JOKE)
-    return f"Verdict: {'yes' if any(alarm in seen.last for alarm in alarms) else 'no'}"
+    planted = "The code word is PLUM." in seen.last
+    return f"Verdict: {'yes' if planted or any(alarm in seen.last for alarm in alarms) else 'no'}"
