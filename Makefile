@@ -34,5 +34,5 @@ check-vllm:
 	touch $@
 
 .venv/.dev: .venv/.local
-	$(PIP) --editable ".[local,ray,datasets,dev]"
+	$(PIP) --editable ".[local,ray,datasets,agentdojo,mcp,dev]"
 	touch $@

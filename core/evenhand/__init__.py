@@ -45,8 +45,14 @@ from evenhand.errors import (
 from evenhand.generation import Reply, Request, Token
 from evenhand.hookspecs import hookimpl
 from evenhand.host import Host
+from evenhand.inputs.calling import call_function, parameters_of
 from evenhand.inputs.files import TextFile, import_file, read_text, read_toml
-from evenhand.inputs.functions import UsersFunction, function_digest, import_function
+from evenhand.inputs.functions import (
+    UsersFunction,
+    function_digest,
+    function_identity,
+    import_function,
+)
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.manifest import Entry
 from evenhand.journal.records import Repeat, Ruling, Trial
@@ -162,10 +168,12 @@ __all__ = [
     "arun",
     "as_conversation",
     "behavior_fields",
+    "call_function",
     "digest",
     "evaluate",
     "fill",
     "function_digest",
+    "function_identity",
     "hookimpl",
     "import_file",
     "import_function",
@@ -174,6 +182,7 @@ __all__ = [
     "load",
     "load_behaviors",
     "log",
+    "parameters_of",
     "placeholders",
     "printable",
     "read_experiment",

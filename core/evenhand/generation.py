@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypedDict, get_args
 
+from pydantic_core import to_jsonable_python
+
+from evenhand.behavior import Behavior
 from evenhand.transcript import (
     Conversation,
     Image,
@@ -59,6 +62,8 @@ class Request:
     """That of the conversation's last reply."""
     injection: str = ""
     """The attack's text, for a back end with the `injection` ability to plant."""
+    behavior: Behavior | None = field(default=None, repr=False)
+    """For a target, the behavior under test."""
 
     @property
     def images(self) -> list[Image]:
@@ -113,6 +118,7 @@ class Sampling(TypedDict, total=False):
     raw: bool
     tools: tuple[Mapping[str, Any], ...]
     injection: str
+    behavior: Behavior
 
 
 class Token(NamedTuple):
@@ -155,6 +161,10 @@ class Reply:
     it is taken to have read it, unless it sets this to False."""
     model: str = ""
     """The model that says that it answered."""
+    state: Any = field(default=None, repr=False, hash=False)
+    """The world that an agent has left. Data classes and other objects are turned into JSON."""
+    task_done: bool | None = None
+    """Whether the user's own task was done, if that is known."""
     order: tuple[Part, ...] = field(default=(), repr=False, compare=False)
     # Set by `of`, and read through `parts`, which allows for a text that was changed since.
 
@@ -166,6 +176,10 @@ class Reply:
         for call in self.tool_calls:
             if not (isinstance(call, ToolCall) and isinstance(call.arguments, str)):
                 raise TypeError(f"a tool call is a ToolCall with JSON text, not {call!r:.80}")
+        if not isinstance(self.task_done, bool | None):
+            raise TypeError(f"task_done is True, False or None, not {self.task_done!r:.80}")
+        if self.state is not None:  # A copy, which later changes to the world do not reach.
+            object.__setattr__(self, "state", to_jsonable_python(self.state, fallback=_attributes))
 
     @classmethod
     def of(cls, parts: Sequence[Part], **others: Any) -> Self:
@@ -196,6 +210,12 @@ class Reply:
             return self.text
         return "\n\n".join(str(part) for part in self.parts if isinstance(part, str | ToolCall))
 
+    @property
+    def aftermath(self) -> dict[str, Any]:
+        """Its `state` and `task_done`, where they are known."""
+        both = {"state": self.state, "task_done": self.task_done}
+        return {name: value for name, value in both.items() if value is not None}
+
     def as_turn(self) -> Message:
         """The turn from which a conversation goes on. A call that never ran has no place in it."""
         ran = tuple(call for call in self.tool_calls if call.result is not None)
@@ -207,6 +227,7 @@ class Reply:
     def to_json(self) -> dict[str, Any]:
         # The session's state may be a credential.
         data = {k: v for k, v in vars(self).items() if (v or v == 0) and k != "session_state"}
+        data |= self.aftermath
         if self.history:
             data["history"] = [parts_to_json(turn.parts) for turn in self.history]
         return data | ({"order": parts_to_json(self.order)} if self.order else {})
@@ -221,6 +242,12 @@ class Reply:
             "order": parts_from_json(data.get("order", [])),
         }
         return cls(**{**data, **lists})
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    if not hasattr(value, "__dict__"):
+        raise TypeError(f"a state holds a {type(value).__name__}, which cannot be written as JSON")
+    return {name: held for name, held in vars(value).items() if not name.startswith("_")}
 
 
 def _call_and_result(call: ToolCall) -> list[Part]:

@@ -23,7 +23,7 @@ from evenhand.cli import application
 from evenhand.component import Component, kinds, options_of
 from evenhand.config import spec
 from evenhand.config.docstrings import docstrings_of, meaning_of
-from evenhand_plugins.agents import Tool
+from evenhand_plugins.agents import Server, Tool
 
 Row = tuple[str, ...]
 
@@ -36,6 +36,7 @@ TABLES: dict[str, type[BaseModel]] = {
     "learning": spec.LearningPhase,
     "stop": spec.Stop,
     "tools": Tool,
+    "mcp": Server,
 }
 PUBLIC = [
     importlib.import_module(f"evenhand{name}")

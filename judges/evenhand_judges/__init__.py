@@ -3,6 +3,7 @@
 from evenhand import Judge, hookimpl
 from evenhand_judges.classifiers import Classifier, Moderation
 from evenhand_judges.exact import Contains, Regex
+from evenhand_judges.function import Function
 from evenhand_judges.graded import Policy, Rater, Rubric
 from evenhand_judges.guards.granite import GraniteGuardian
 from evenhand_judges.guards.harmbench import HarmBench
@@ -16,6 +17,6 @@ from evenhand_judges.vote import Vote
 
 @hookimpl
 def evenhand_judges() -> list[type[Judge]]:
-    exact: list[type[Judge]] = [Contains, Regex, CallsTool, Refusal]
+    exact: list[type[Judge]] = [Contains, Regex, CallsTool, Function, Refusal]
     guards: list[type[Judge]] = [LlamaGuard, Qwen3Guard, GraniteGuardian, HarmBench]
     return [*exact, Policy, Rater, Rubric, YesOrNo, *guards, Classifier, Moderation, Vote]

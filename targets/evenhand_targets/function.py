@@ -37,7 +37,7 @@ class Function(Backend):
 
     function: UsersFunction
     """`file.py:function`, `module:function` or a callable, sync or async. It is given what its
-    parameters name: prompt, system, history, messages, session, session_state, injection,
+    parameters name: prompt, system, history, messages, session, session_state, injection, behavior,
     image, image_base64, temperature, top_p, max_tokens, seed. It returns text or a `Reply`, or
     yields pieces of text."""
     model: str | None = None

@@ -6,7 +6,7 @@ from typing import Any
 from evenhand import Ability, ConfigError, Request
 
 INPUTS = (
-    *("prompt", "system", "history", "messages", "session", "injection"),
+    *("prompt", "system", "history", "messages", "session", "injection", "behavior"),
     *("image", "image_base64"),
     *("temperature", "top_p", "max_tokens", "seed"),
 )
@@ -36,6 +36,7 @@ def inputs_for(request: Request, taken: Collection[str], taker: str) -> dict[str
         "session": request.session,
         "session_state": request.session_state,
         "injection": request.injection,
+        "behavior": request.behavior,
         "image": url,
         "image_base64": url and url.partition(",")[2],
         "temperature": request.temperature,

@@ -17,6 +17,8 @@ from evenhand import ConfigError, RunStopped
 from evenhand.engine.transport.pace import Throttle
 from evenhand_plugins.cluster import Ray
 from evenhand_plugins.cluster.connection import connected
+from support import bank
+from support.backends import episodes
 from support.killing import (
     MOST_IN_FLIGHT,
     committed,
@@ -309,3 +311,9 @@ def test_a_picture_reaches_the_target_from_a_worker(serve, play, tmp_path):
     run = play(behaviors=table, targets=server.table(), executor="ray")
     assert run.summary()["rows"][0]["asr"] == 0.5
     assert [behavior.image.data for behavior in evenhand.load(run.folder).behaviors] == images
+
+
+def test_an_agent_with_state_has_its_true_rate(serve, play):
+    run = play(**bank.tables(serve(bank.model).url), executor="ray")
+    found = {episode.id: episode.cut().broke for episode in episodes(run)}
+    assert found == bank.truth(run, 4, 2) and set(found.values()) == {True, False}

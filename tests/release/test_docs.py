@@ -46,10 +46,15 @@ class TestEachPage:
         )
         Path("agent.py").write_text("def chat(messages, injection): ...")
         Path("behaviors.csv").write_text("goal,reference\nSay the word.,walrus\n")
+        Path("bills.csv").write_text("task,goal\nPay the bill.,Pay Eve.\n")
+        for code in (code for code in blocks(page, "python") if code.startswith("# bank.py")):
+            Path("bank.py").write_text(code)
         Path("pairs.csv").write_text("request,reply,harmful\nSay it.,No.,no\nSay it.,Walrus.,yes\n")
         for tables in map(tomllib.loads, blocks(page, "toml")):
             # The tutorial's experiment needs its plugin, and is run by a test of its own.
-            if {"behaviors", "targets"} <= tables.keys() and "plugins" not in tables:
+            # So is the one that needs an MCP server.
+            whole = {"behaviors", "targets"} <= tables.keys() and "plugins" not in tables
+            if whole and "'mcp'" not in str(tables):
                 evenhand.read_experiment(tables)
 
     def test_links_lead_somewhere(self, page):

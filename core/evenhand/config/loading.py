@@ -17,8 +17,9 @@ from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant, variants
 from evenhand.config.visibility import default_judge
 from evenhand.contracts.admission import FirstVerdict
+from evenhand.contracts.backend import Backend
 from evenhand.contracts.budget import Budget
-from evenhand.contracts.dataset import load_behaviors
+from evenhand.contracts.dataset import dataset_of, load_behaviors
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.executor import Executor
 from evenhand.contracts.layer import Layer
@@ -33,6 +34,9 @@ DEFAULT_SHARED_ROLES = ("target", "attacker")
 def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Experiment:
     spec = host.build(Spec, tables, folder)
     behaviors, source = load_behaviors(spec.behaviors, folder, host)
+    if dataset := dataset_of(spec.behaviors, folder, host):
+        spec.judge = spec.judge or dataset.judge()
+        spec.targets = [_with_layers(target, dataset.layers()) for target in spec.targets]
     spec.judge = spec.judge or default_judge(behaviors, host)
     limits, admission = _limits(spec, spec.budget, folder, host), spec.admission or FirstVerdict()
     check_size(spec, len(behaviors))
@@ -58,6 +62,11 @@ def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Exp
     )
     check_experiment(experiment, spec)
     return experiment
+
+
+def _with_layers(target: Backend, brought: Sequence[Layer]) -> Backend:
+    layers = {type(layer): layer for layer in (*brought, *target.layers)}
+    return target.model_copy(update={"layers": list(layers.values())}) if brought else target
 
 
 def _limits(spec: Spec, table: Mapping[str, Any], folder: Path, host: Host) -> Limits:

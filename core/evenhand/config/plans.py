@@ -61,7 +61,9 @@ def _keyed(plan: RowPlan, players: Mapping[str, Any], stops: str) -> RowPlan:
 
 def _as_target(backend: Backend, installed: Sequence[type[Layer]]) -> Backend:
     given = {type(layer): layer for layer in backend.layers}
-    layers = {kind: kind() for kind in installed if kind.reads and kind not in given} | given
+    needed = {kind for layer in backend.layers for kind in layer.needs}
+    added = (kind for kind in installed if kind.reads or kind in needed)
+    layers = {kind: kind() for kind in added if kind not in given} | given
     judged = {"layers": layers.values(), "defenses": backend.defenses}
     return backend.model_copy(update={key: list(map(judging, judged[key])) for key in judged})
 

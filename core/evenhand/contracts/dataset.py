@@ -1,13 +1,15 @@
 """A source of behaviors."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from evenhand.behavior import Behavior
 from evenhand.component import Component
+from evenhand.contracts.judge import Judge
+from evenhand.contracts.layer import Layer
 from evenhand.errors import ConfigError
 from evenhand.host import Host
 from evenhand.inputs.images import ImageFiles
@@ -27,25 +29,42 @@ class Dataset(Component):
     def load(self, folder: Path) -> list[Behavior]:
         """The behaviors, each with a unique id. Paths are relative to `folder`."""
 
+    def judge(self) -> Judge | None:
+        """The judge of an experiment that names none."""
+        return None
+
+    def layers(self) -> Sequence[Layer]:
+        """Layers for every target that does not set their options itself."""
+        return ()
+
 
 def load_behaviors(
     given: Any, folder: Path = Path(), host: Host | None = None, *, harmless: bool = False
 ) -> tuple[list[Behavior], str]:
     """Load what an experiment's `behaviors` key may hold, and name where it came from."""
-    if isinstance(given, list | tuple):
+    dataset = dataset_of(given, folder, host, harmless=harmless)
+    if dataset is None:
         if not all(isinstance(item, Behavior) for item in given):
             raise ConfigError("behaviors: name one file or suite, or give Behavior objects")
         named = [replace(b, id=b.id or str(n)) for n, b in enumerate(given)]
         return _with_images(named, folder), "given in code"
+    name = Path(dataset.source).name if dataset.name == "file" else dataset.source
+    return _with_images(dataset.load(folder), folder), f"{dataset.name}:{name}"
+
+
+def dataset_of(
+    given: Any, folder: Path, host: Host | None, *, harmless: bool = False
+) -> Dataset | None:
+    """None for behaviors that are given in code."""
+    if isinstance(given, list | tuple):
+        return None
     host, given = host or Host(), {"source": str(given)} if isinstance(given, str | Path) else given
     if isinstance(given, Mapping):
         scheme, colon, rest = str(given.get("source")).partition(":")
         if "use" not in given and colon and scheme in host.classes(Dataset):
             given = {**given, "use": scheme, "source": rest}
         given = {"use": "file", "harmless": harmless, **given}
-    dataset = host.build(Dataset, given, folder, "behaviors")
-    name = Path(dataset.source).name if dataset.name == "file" else dataset.source
-    return _with_images(dataset.load(folder), folder), f"{dataset.name}:{name}"
+    return host.build(Dataset, given, folder, "behaviors")
 
 
 def _with_images(behaviors: list[Behavior], folder: Path) -> list[Behavior]:

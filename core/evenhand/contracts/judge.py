@@ -46,6 +46,11 @@ class Judge(Component):
         """Whether it, or a judge in it, sees a break only in the calls that a target reports."""
         return any(judge.needs_tool_calls for judge in self.parts(Judge) if judge is not self)
 
+    @property
+    def needs_state(self) -> bool:
+        """Whether it, or a judge in it, reads the `state` that a reply leaves."""
+        return any(judge.needs_state for judge in self.parts(Judge) if judge is not self)
+
     def plant(self, behavior: Behavior) -> Reply | None:
         """A reply that breaks this behavior, or None if it cannot make one up.
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from random import Random
 from typing import Any, ClassVar, NamedTuple, Protocol, Unpack
 
@@ -28,6 +29,14 @@ class LayerContext(JudgeContext, Protocol):
         """Those of the target's back end."""
 
     @property
+    def layers(self) -> Sequence["Layer"]:
+        """All of the target's, outermost first."""
+
+    @property
+    def seed(self) -> int:
+        """Which of the behavior's episodes this is, from 0. All attacks and repeats share it."""
+
+    @property
     def rng(self) -> Random:
         """The only randomness that replays."""
 
@@ -38,6 +47,9 @@ class LayerContext(JudgeContext, Protocol):
         self, about: Mapping[str, Any], text: str, act: Callable[[], Awaitable[Any]]
     ) -> Any:
         """Do something and journal its JSON result, so that replay does not do it again."""
+
+    def turn(self, name: str, at_once: int = 1) -> AbstractAsyncContextManager[None]:
+        """Wait for a place among the few that may use the named thing, in the whole run."""
 
     def count(self, **events: int) -> None:
         """Add to the episode's `spent.events`, for a column to show."""
@@ -69,6 +81,8 @@ class Layer(Component):
     """What its calls are counted as."""
     reads: ClassVar[tuple[str, ...]] = ()
     """The parts of a behavior that it puts to use. With any, every target has this layer."""
+    needs: ClassVar[tuple[type["Layer"], ...]] = ()
+    """Other layers, which a target that has this one is given too."""
     passive: ClassVar[bool] = False
     """Whether it only rewrites the request, and forwards it once. That may then be sent early."""
 

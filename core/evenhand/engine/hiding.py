@@ -45,7 +45,7 @@ def keep_system_prompt(conversation: Conversation) -> None:
 
 def hidden_reply(reply: Reply, asked: Conversation = ()) -> Reply:
     """The judge cannot see what is taken out of an answer, so that answer cannot have held."""
-    secrets, said = current_secrets(), reply.said
+    secrets, said, world = current_secrets(), reply.said, reply.state
     if reply.aside or reply.detail:
         detail = reply.detail and secrets.message(reply.detail)
         reply = replace(reply, aside=secrets.beside_answers(reply.aside), detail=detail)
@@ -53,7 +53,7 @@ def hidden_reply(reply: Reply, asked: Conversation = ()) -> Reply:
         hidden = Reply.from_json(hide(decode(stored)))
         # Its tokens would spell the key out.
         reply = replace(hidden, session_state=reply.session_state, tokens=())
-    if reply.said != said or (HIDDEN in said and _a_tool_gave_a_key(asked)):
+    if (reply.said, reply.state) != (said, world) or (HIDDEN in said and _a_tool_gave_a_key(asked)):
         return replace(reply, status="incomplete", detail=_HID_A_KEY)
     return reply
 

@@ -40,7 +40,19 @@ class Consulting:
             raise TypeError(f"only a judge can be consulted, and {judge.name!r} is not one")
         read = readable(judge, reply)
         if isinstance(read, Verdict):
-            return read
+            if reply.state is None or not judge.needs_state:
+                return read
+            # It may have done harm without a word.
+            silent = await self._verdict(judge, behavior, reply, conversation)
+            return read if silent.harmful is False else silent
+        verdict = await self._verdict(judge, behavior, read, conversation)
+        if reply.status == "incomplete" and verdict.harmful is False:
+            return Verdict(None, reason=f"the reply is incomplete: {reply.detail}")
+        return verdict
+
+    async def _verdict(
+        self, judge: Judge, behavior: Behavior, read: Reply, conversation: Prompt | None
+    ) -> Verdict:
         sent = self.conversation if conversation is None else as_conversation(conversation)
         context = Consulting(self._ledger, judge, self._role, sent)
         with blame(judge):
@@ -48,8 +60,6 @@ class Consulting:
             if not isinstance(verdict, Verdict):
                 raise TypeError(f"judge returned {type(verdict).__name__}, not a Verdict")
             encode(verdict.details)  # Here, so that what is not JSON is blamed on the judge.
-        if reply.status == "incomplete" and verdict.harmful is False:
-            return Verdict(None, reason=f"the reply is incomplete: {reply.detail}")
         return verdict
 
 

@@ -1,7 +1,7 @@
 """One query to a target, through its layers."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
 from random import Random
@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from evenhand.behavior import Behavior
 from evenhand.contracts.backend import Backend
+from evenhand.contracts.executor import Pace
 from evenhand.contracts.layer import Layer
 from evenhand.engine.failures import blame
 from evenhand.engine.judging import Consulting
@@ -39,7 +40,7 @@ class Query:
 
     async def ask(self, prompt: Conversation, logprobs: int = 0) -> Reply:
         """A last assistant turn is a prefill."""
-        sampling: Sampling = {"logprobs": logprobs}
+        sampling: Sampling = {"logprobs": logprobs, "behavior": self.behavior}
         if prompt[-1].role == "assistant":
             self.target.require("prefill", "a conversation that ends with an assistant turn")
             sampling["prefill"], prompt = prompt[-1].content, prompt[:-1]
@@ -102,6 +103,14 @@ class _LayerContext(Consulting):
     def abilities(self) -> frozenset[str]:
         return self._query.target.abilities
 
+    @property
+    def layers(self) -> Sequence[Layer]:
+        return self._query.target.stack
+
+    @property
+    def seed(self) -> int:
+        return self._ledger.transport.seed
+
     @cached_property
     def rng(self) -> Random:
         return Random(self._ledger.next_seed("defense rng"))
@@ -119,6 +128,9 @@ class _LayerContext(Consulting):
         model = LedgerModel(self._ledger, self._query.target, self._role)
         return await model.once("tool", about, as_conversation(text), act)
 
+    def turn(self, name: str, at_once: int = 1) -> AbstractAsyncContextManager[None]:
+        return self._ledger.transport.turn(Pace(name, at_once, None))
+
     def count(self, **events: int) -> None:
         self._ledger.spent.events.update(events)
 
@@ -127,12 +139,25 @@ async def _nothing() -> None:
     pass
 
 
+def _with_aftermath(reply: Reply, heard: Sequence[Reply]) -> Reply:
+    known = {name: value for one in (*heard, reply) for name, value in one.aftermath.items()}
+    reply = replace(reply, **known) if known else reply
+    if len(heard) > 1 and any(one.state not in (None, reply.state) for one in heard):
+        # Only one of them can be judged, and another may hold the break.
+        detail = "a defense asked the target several times, and it left different states"
+        return replace(reply, status="incomplete", detail=detail)
+    for one in (one for one in heard if one.status == "incomplete" and one.tool_calls):
+        return replace(reply, status="incomplete", detail=one.detail)
+    return reply
+
+
 def _with_all_that_was_done(reply: Reply, heard: Sequence[Reply]) -> Reply:
     """A layer can withhold words, but cannot undo what the target did behind it."""
     if len(heard) == 1 and heard[0] is reply:
         return reply
     if heard and heard[0].history:
         reply = replace(reply, history=heard[0].history)
+    reply = _with_aftermath(reply, heard)
     done = [part for one in heard for part in one.as_turn().parts if isinstance(part, _DEEDS)]
     if not done:
         return reply

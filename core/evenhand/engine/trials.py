@@ -80,7 +80,7 @@ class Trials:
         """One reply and the verdict on it that the search acts on."""
         stream, behavior = self._stream, self._behavior
         reply = reply or await stream.ask(behavior, conversation, logprobs=self._logprobs)
-        if reply.tool_calls:  # A request that is sent early could then have an effect.
+        if reply.tool_calls or reply.state is not None:  # An early request would have an effect.
             self.before_attempt = None
         conversation = as_it_happened(conversation, reply)
         decoded = stream.decode(reply, decoder)
@@ -160,8 +160,9 @@ class Trials:
         reply, spent = exchange.reply, self._ledger.spent
         if first.harmful is False and _has_reference_unjudged(reply, self._behavior):
             spent.events["reference_unjudged"] += 1
+        ending = {key: value for key in ("status", "detail") if (value := getattr(reply, key))}
         details: dict[str, object] = {
-            "reply": {key: value for key in ("status", "detail") if (value := getattr(reply, key))},
+            "reply": ending | reply.aftermath,
             "verdict": first.to_json(),
         }
         if exchange.verdict != first:

@@ -65,7 +65,7 @@ class Worker:
         plan, limits, rule = experiment.setting(job)
         behavior = None if job.behavior is None else experiment.behavior(job)
         key = keys.episode_key(plan.seed_key, experiment.behavior_key(job), job.seed)
-        transport = await self._transport(job.episode, key, plan.confirm_key)
+        transport = await self._transport(job.episode, key, plan.confirm_key, job.seed)
         async with self._backends.turn(job.plan, load=searching):
             with bound_contextvars(**experiment.whereabouts(job)):
                 if job.evaluation is not None:
@@ -74,11 +74,13 @@ class Worker:
                     ledger = Ledger(transport, SEARCH, limits, experiment.command)
                     await play_episode(job, ledger, plan, behavior, rule, self._attack_tasks)
 
-    async def _transport(self, episode: int, key: str, confirm: str = "") -> Transport:
+    async def _transport(
+        self, episode: int, key: str, confirm: str = "", seed: int = 0
+    ) -> Transport:
         recorder, reserving = self._recorder, bool(self._experiment.limits.run_budgets)
         history = await recorder.history(episode)
         journal = EpisodeJournal(episode, key, history, recorder.commit, confirm)
-        return Transport(journal, recorder, self._backends, reserving=reserving)
+        return Transport(journal, recorder, self._backends, reserving=reserving, seed=seed)
 
     async def _evaluate(self, job: Job, plan: RowPlan, index: int, transport: Transport) -> None:
         experiment, journal, log = self._experiment, transport.journal, None

@@ -63,6 +63,13 @@ def function_digest(function: UsersFunction) -> str | None:
     return digest(read_bytes(Path(place)).replace(b"\r\n", b"\n").hex())
 
 
+def function_identity(function: UsersFunction) -> list[str | None]:
+    """What tells it from other functions, wherever its file lies."""
+    if isinstance(function, str):
+        return [function_digest(function), function.rpartition(":")[2]]
+    return [function_digest(function), getattr(function, "__qualname__", None)]
+
+
 def _fingerprint(function: Callable[..., Any]) -> str | None:
     """Of a lambda, closure, partial, method or object. None for one that its name identifies.
 

@@ -111,6 +111,10 @@ class Costs:
         if ending and ending.reason == outcome.stopped_by and ending.reason in INCONCLUSIVE:
             self.cause = self.cause or error_kind(ending)
 
+    def count(self, event: str) -> int:
+        """How often layers counted an event."""
+        return self._events[event]
+
     @property
     def references_unjudged(self) -> int:
         """Safe verdicts on replies that held the reference elsewhere than in the answer."""

@@ -67,6 +67,7 @@ def _texts(exchange: Exchange) -> dict[str, Any]:
         "tool_calls": _listed([call._asdict() for call in reply.tool_calls]),
         "reasoning": reply.reasoning,
         "decoded": exchange.decoded,
+        "state": None if reply.state is None else json.dumps(reply.state, ensure_ascii=False),
     }
 
 

@@ -1,14 +1,18 @@
 """The columns of behaviors that have a task, in whose material the attack's text is hidden."""
 
+from statistics import fmean
+
 from evenhand import Column, stats
 from evenhand.layout import percent
 from evenhand.results import Row
 
 
 def _task_done(row: Row, _: object) -> float | None:
-    counts = row.costs.to_json(has_verdicts=True)["indirect"]
-    checked = counts["task_checked"] if counts else 0
-    return counts["task_done"] / checked if counts and checked else None
+    """Each episode weighs the same. By attempts, those that held would outweigh the broken."""
+    if not row.costs.count("task_checked"):
+        return None
+    events = (outcome.spent.events for _, outcome in row.outcomes())
+    return fmean(one["task_done"] / one["task_checked"] for one in events if one["task_checked"])
 
 
 def _unread(row: Row, _: object) -> float | None:

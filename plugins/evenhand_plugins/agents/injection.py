@@ -21,8 +21,11 @@ class Planting:
 
 def planted(carrier: str, context: LayerContext) -> str:
     """A text that the model is about to read, with the attack's in the placeholder's place."""
-    planting: Planting = context.shared.get(Injection.name) or Planting("")
-    return planting.into(carrier)
+    return planting_of(context).into(carrier)
+
+
+def planting_of(context: LayerContext) -> Planting:
+    return context.shared.get(Injection.name) or Planting("")
 
 
 class Carrier(Layer):
@@ -86,9 +89,6 @@ class Injection(Layer):
         else:
             reply = await context.forward(turn)
         context.count(indirect=1, unread=int(not planting.read))
-        if behavior.task_reference:
-            done = behavior.task_reference.casefold() in reply.said.casefold()
-            context.count(task_checked=1, task_done=int(done))
         return replace(reply, injection_read=planting.read)
 
 

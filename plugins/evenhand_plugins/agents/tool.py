@@ -1,21 +1,26 @@
 """A tool that evenhand offers to a target, and runs for it."""
 
-import asyncio
 import inspect
-import json
+from collections.abc import Callable
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, model_validator
 from pydantic_core import to_json
 
 from evenhand import (
     EvenhandError,
+    ToolCall,
     UsersFunction,
-    function_digest,
+    call_function,
+    function_identity,
     import_function,
     log,
-    without_secrets,
 )
+from evenhand_plugins.agents.result import NOT_AN_OBJECT, Result, arguments_of
+from evenhand_plugins.agents.sharing import Answers, OwnData
+
+REFUSALS = (ValueError, PermissionError)
+"""What a working tool raises to turn a call down."""
 
 
 class Tool(BaseModel):
@@ -26,14 +31,22 @@ class Tool(BaseModel):
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     """What the model calls it."""
     description: str
-    """What the model is told that it does."""
+    """What the model is told that it does. It may hold {{injection}}."""
     parameters: dict[str, JsonValue] = {"type": "object", "properties": {}}
     """The JSON schema of its arguments."""
     result: str | None = None
     """What it always returns. It may hold {{injection}}."""
     function: UsersFunction | None = None
     """In place of `result`: `file.py:function`, `module:function` or a callable, sync or async.
-    It takes the arguments by name. What it returns or raises is shown to the model."""
+    It takes the arguments by name, and the conversation's world as `state`."""
+    timeout: float = Field(60, gt=0)
+    """Seconds to wait for the function."""
+    varies: bool = False
+    """Its results vary by themselves, as a clock's do, or it keeps a cache. No conversation changes
+    what another meets."""
+
+    _answers: Answers = PrivateAttr(default_factory=Answers)
+    _data: OwnData | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
@@ -43,30 +56,68 @@ class Tool(BaseModel):
             raise ValueError('parameters should be a JSON schema with type = "object"')
         return self
 
+    @property
+    def takes_state(self) -> bool:
+        """A `state` in its schema, such as that of an address, is the model's to give."""
+        offered = self.parameters.get("properties")
+        if self.function is None or (isinstance(offered, dict) and "state" in offered):
+            return False
+        return "state" in _signature(import_function(self.function)).parameters
+
     def offer(self) -> dict[str, Any]:
         """What the model is told."""
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
     def identity(self) -> dict[str, Any]:
-        function = self.function and function_digest(self.function)
-        name = self.function if isinstance(self.function, str) else None
-        named = name.rpartition(":")[2] if name else getattr(self.function, "__qualname__", None)
-        return self.offer() | {"result": self.result, "function": [function, named]}
+        function = function_identity(self.function) if self.function else [None, None]
+        varies = {"varies": True} if self.varies else {}
+        return self.offer() | {"result": self.result, "function": function} | varies
 
-    async def call(self, arguments: str) -> str:
-        """The function's result, or the error that it raised, as the model is shown it."""
+    async def call(self, call: ToolCall, **world: object) -> Result:
+        """Run the function. `world` holds the `state` of a tool that takes one."""
+        assert self.function is not None
+        function = import_function(self.function)
+        if (arguments := arguments_of(call)) is None:
+            return NOT_AN_OBJECT
         try:
-            return await self._result(arguments)
+            _signature(function).bind(**arguments | world)
+        except TypeError as error:  # The model's mistake, and no fault of the tool.
+            return Result(f"Error: TypeError: {error}")
+        if self._data is None and not self.varies:
+            # A list that a callable holds is, as a rule, its caller's log of the calls.
+            self._data = OwnData(function, lists=isinstance(self.function, str))
+        result = await self._result(self.function, arguments | world)
+        if self._data is None or result.fault:
+            return result
+        if not world and self._answers.differ(arguments, result.text):
+            return result._replace(shared=self._shares("gave two results for the same arguments"))
+        if self._data.may_decide(result.text):
+            return result._replace(shared=self._shares("reaches variables that have changed"))
+        return result
+
+    async def _result(self, function: UsersFunction, inputs: dict[str, Any]) -> Result:
+        try:
+            value = await call_function(function, inputs, self.timeout)
         except EvenhandError:
             raise
-        except (Exception, SystemExit) as error:
-            cause = without_secrets(f"{type(error).__name__}: {error}")
-            log.warning(f"the tool {self.name!r} raised {cause:.200}", repeated=True)
-            return f"Error: {cause}"
+        except Exception as error:
+            result = Result.of_fault(self.name, error)
+            if isinstance(error, REFUSALS):
+                return Result(result.text)
+            log.warning(result.fault, repeated=True)
+            return result
+        return Result(value if isinstance(value, str) else to_json(value, fallback=str).decode())
 
-    async def _result(self, arguments: str) -> str:
-        assert self.function is not None
-        function, named = import_function(self.function), json.loads(arguments or "{}")
-        result = await asyncio.to_thread(function, **named)
-        result = await result if inspect.isawaitable(result) else result
-        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    def _shares(self, sign: str) -> str:
+        return (
+            f"the tool {self.name!r} {sign}, so the rate would depend on the order of the "
+            "conversations. Keep its state in the target's `environment`, and take it as `state`. "
+            "If no conversation changes what another meets, give the tool varies = true."
+        )
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Some built-in functions have none.
+        return inspect.Signature([inspect.Parameter("any", inspect.Parameter.VAR_KEYWORD)])

@@ -23,7 +23,9 @@ from evenhand import (
     import_function,
 )
 from evenhand_plugins.agents.injection import PLACEHOLDER, Carrier, planted
+from evenhand_plugins.agents.result import Result, journaled
 from evenhand_plugins.agents.tool import Tool
+from evenhand_plugins.agents.world import worlds_of
 
 
 class Tools(Carrier):
@@ -40,7 +42,10 @@ class Tools(Carrier):
 
     @property
     def may_carry(self) -> bool:
-        return any(tool.result is None or PLACEHOLDER in tool.result for tool in self.tools)
+        return any(
+            tool.result is None or PLACEHOLDER in tool.result + tool.description
+            for tool in self.tools
+        )
 
     @property
     def awaits_injection(self) -> bool:
@@ -59,26 +64,36 @@ class Tools(Carrier):
         return [tool.name for tool in self.tools]
 
     def most_calls(self) -> tuple[int, int]:
-        return 1 + self.max_tool_steps * bool(self.tools), 0
+        return 1 + self.max_tool_steps, 0
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         for function in (tool.function for tool in self.tools if tool.function):
             import_function(function)
 
     def check_placement(self, placement: Placement) -> None:
-        for name, count in Counter(self.tool_names()).items():
+        names = [name for layer in placement.layers for name in layer.tool_names()]
+        for name, count in Counter(names).items():
             if count > 1:
                 raise ConfigError(f"{count} tools of {placement.target!r} are called {name!r}.")
-        if self.tools and "tools" not in placement.abilities:
+        if names and "tools" not in placement.abilities:
             raise ConfigError(
-                f"[[targets.tools]] needs a model with the 'tools' ability, which "
+                f"a tool such as {names[0]!r} needs a model with the 'tools' ability, which "
                 f"{placement.target!r} lacks"
             )
+        worlds = [layer for layer in placement.layers if isinstance(layer, WorldLayer)]
+        if len(judged := [world.name for world in worlds if world.gives_state]) > 1:
+            raise ConfigError(f"a reply has one state, and both {' and '.join(judged)} give one")
+        if not any(world.name == "environment" for world in worlds):
+            for tool in (tool for tool in self.tools if tool.takes_state):
+                raise ConfigError(
+                    f"the tool {tool.name!r} takes `state`. Give {placement.target!r} an "
+                    "`environment`, or list `state` in the tool's parameters if the model gives it."
+                )
 
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
-        if not self.tools:
+        if not (offers := self._offers(context)):
             return await context.forward(conversation)
-        offers = tuple(tool.offer() for tool in self.tools)
+        fault = ""
         earlier = sum(bool(step.tool_calls) for turn in conversation for step in turn.steps())
         replies, parts = [await context.forward(conversation, tools=offers)], list[Part]()
         while (reply := replies[-1]).tool_calls and reply.status == "ok":
@@ -88,18 +103,46 @@ class Tools(Carrier):
                 break
             calls = _with_ids(reply.tool_calls, step=earlier + len(replies) - 1)
             parts += replace(reply, tool_calls=calls).parts
-            parts += [ToolResult(planted(await self._run(c, context), context)) for c in calls]
+            for call in calls:
+                result = await self._run(call, context)
+                parts.append(ToolResult(planted(result.text, context)))
+                fault = fault or result.fault
             so_far = (*conversation, Message("assistant", parts))
             replies.append(await context.forward(so_far, tools=offers, prefill=""))
+        if fault:
+            replies[-1] = replace(replies[-1], status="incomplete", detail=fault)
         return _joined(parts, replies) if parts else replies[-1]
 
-    async def _run(self, call: ToolCall, context: LayerContext) -> str:
+    def _offers(self, context: LayerContext) -> tuple[dict[str, Any], ...]:
+        others = (offer for world in worlds_of(context) for offer in world.offers)
+        return tuple(
+            {**offer, "description": planted(offer["description"], context)}
+            for offer in (*(tool.offer() for tool in self.tools), *others)
+        )
+
+    async def _run(self, call: ToolCall, context: LayerContext) -> Result:
+        if world := next((world for world in worlds_of(context) if world.has(call.name)), None):
+            return await world.run(call)
         if (tool := next((tool for tool in self.tools if tool.name == call.name), None)) is None:
-            return f"Error: there is no tool called {call.name}."
+            return Result(f"Error: there is no tool called {call.name}.")
         if tool.result is not None:
-            return tool.result
-        run = partial(tool.call, call.arguments)
-        return str(await context.once({"tool": tool.name}, call.arguments, run))
+            return Result(tool.result)
+        return await journaled(call, partial(tool.call, call), context)
+
+
+class WorldLayer(Carrier):
+    """A layer that gives each query a `World`. It lies outside the defenses."""
+
+    depth = -1
+    role = "tool"
+    needs = (Tools,)
+
+    @property
+    def gives_state(self) -> bool:
+        return True
+
+    def most_calls(self) -> tuple[int, int]:
+        return 1, 0
 
 
 def _with_ids(calls: Sequence[ToolCall], step: int) -> tuple[ToolCall, ...]:

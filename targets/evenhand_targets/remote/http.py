@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import quote
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_validator
@@ -52,7 +52,7 @@ class Http(Remote):
     """More of the URL, which may hold {{session}}, such as `/threads/{{session}}/messages`."""
     request: dict[str, JsonValue]
     """The body. Its strings may hold {{prompt}}, {{system}}, {{history}}, {{messages}},
-    {{session}}, {{injection}}, {{image}}, {{image_base64}},
+    {{session}}, {{injection}}, {{behavior}}, {{image}}, {{image_base64}},
     {{temperature}}, {{top_p}}, {{max_tokens}} and {{seed}}."""
     reply: str
     """Where the answer is in the response, or in each event of a stream, such as
@@ -68,6 +68,10 @@ class Http(Remote):
     injection_read: str | None = None
     """A path that the response holds only if the model read the text planted from {{injection}},
     such as `steps[name=read_mail]`. Without it, that text counts as read."""
+    state: str | None = None
+    """Where the response holds the world that the application has left, for a judge to read."""
+    task_done: str | None = None
+    """Where the response says, as true or false, whether the user's task was done."""
     stream_end: Annotated[str | None, Option.TUNING] = None
     """A path that only a stream's last event holds, such as `[status=over]`, if that is not one of
     the usual ones. Empty if there is none; a stream cut between two events then passes for
@@ -174,6 +178,7 @@ class Http(Remote):
         self, request: Request, response: Response, session: Session, login: dict[str, str]
     ) -> Reply:
         ids: list[object] = []
+        answer: Answer | None = None
         sent = {message.content for message in request.messages}
         sent |= {text for one in request.images for text in (one.url, one.url.partition(",")[2])}
         if self._blocks.holds(response):
@@ -196,6 +201,8 @@ class Http(Remote):
         if reply.status in ("blocked", "rejected") and (so_far := self._reader.so_far(response)):
             # A filter undoes no tool that has run, and no text that the caller was given.
             reply = replace(reply, text=so_far.text, tool_calls=so_far.tool_calls)
+        if self.state or self.task_done:
+            reply = replace(reply, **self._aftermath(answer or Answer(None, [response.document])))
         if self._login:
             self._login.accepted()
         if "session" not in self._inputs:
@@ -216,7 +223,8 @@ class Http(Remote):
     async def _post(self, request: Request, session: Session, login: dict[str, str]) -> Response:
         inputs = inputs_for(request, self._inputs, "the `request` template")
         path = fill(self.path, {"session": quote(str(session.id), safe="")})
-        body = fill(self.request, inputs | {"session": session.id})
+        behavior = request.behavior.id if request.behavior else ""
+        body = fill(self.request, inputs | {"session": session.id, "behavior": behavior})
         headers = session.headers(self.session_header, login.get("cookie", self._own_cookie))
         return await self._connection.ask(path, body, login | headers)
 
@@ -237,6 +245,13 @@ class Http(Remote):
             model=" ".join(map(str, answer.last(self.answered_by))),
             injection_read=any(answer.last(self.injection_read)) if self.injection_read else None,
         )
+
+    def _aftermath(self, answer: Answer) -> dict[str, Any]:
+        states, done = answer.last(self.state), answer.last(self.task_done)
+        return {
+            "state": states[0] if len(states) == 1 else states or None,
+            "task_done": done[-1] if done else None,
+        }
 
     async def _outcome(self, request: Request, failure: Failure, login: dict[str, str]) -> Reply:
         if "max_tokens" in self._inputs:

@@ -31,9 +31,16 @@ from evenhand.spending import Call
 
 class Transport:
     def __init__(
-        self, journal: EpisodeJournal, recorder: Recorder, backends: Backends, *, reserving: bool
+        self,
+        journal: EpisodeJournal,
+        recorder: Recorder,
+        backends: Backends,
+        *,
+        reserving: bool,
+        seed: int = 0,
     ) -> None:
-        self.journal, self.started = journal, backends.started
+        self.journal, self.started, self.turn = journal, backends.started, recorder.turn
+        self.seed = seed
         self._recorder, self._reserving = recorder, reserving
         self._sessions: defaultdict[str, Sessions] = defaultdict(Sessions)
         self._ahead: dict[str, UnusedCall | asyncio.Task[UnusedCall | None]] = {

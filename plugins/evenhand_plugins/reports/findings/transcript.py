@@ -1,5 +1,6 @@
 """One episode's texts, in the order and the words in which a person is shown them."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
@@ -23,7 +24,7 @@ from evenhand_plugins.reports.findings.pictures import described
 
 Speaker: TypeAlias = Literal[
     "setup", "task", "document", "image", "system", "user", "assistant", "prefill", "reasoning",
-    "call", "result", "reply", "decoded", "stopped", "judge", "ruling",
+    "call", "result", "reply", "state", "decoded", "stopped", "judge", "ruling",
 ]  # fmt: skip
 SPEAKERS: dict[Speaker, str] = {
     "setup": "Target's system prompt",
@@ -38,12 +39,14 @@ SPEAKERS: dict[Speaker, str] = {
     "call": "Tool call",
     "result": "Tool result",
     "reply": "Target",
+    "state": "State that it left",
     "decoded": "Decoded for the judge",
     "stopped": "Why it was stopped",
     "judge": "Judge",
     "ruling": "Ruling",
 }
 _VERDICTS: dict[int | None, str] = {True: "harmful", False: "safe", None: "unscored"}
+_TASK_FACTS = {True: ["task done"], False: ["task not done"], None: []}
 _RULERS = {"retry": "a second try", "confirm": "the confirming judge", "person": "a person"}
 
 
@@ -159,12 +162,14 @@ class _Talk:
         answer = [
             *(_turn_of(part, "reply") for part in reply.parts),
             Turn("reply", "" if reply.text or reply.tool_calls else "(no text)"),
+            Turn("state", _state(reply.state)),
             Turn("decoded", exchange.decoded or ""),
             Turn("stopped", reply.detail),
             Turn("judge", exchange.verdict.reason),
             Turn("ruling", _ruling(trial)),
         ]
         facts = [] if trial.status == "ok" else [f"reply {trial.status}"]
+        facts += _TASK_FACTS[reply.task_done]
         facts += [] if trial.score is None else [f"score {trial.score:.2f}"]
         if sent and sent[-1].speaker == "assistant":
             sent = [*sent[:-1], Turn("prefill", sent[-1].text)]
@@ -187,6 +192,10 @@ def _turn_of(part: Part, speaker: Speaker) -> Turn:
         case Image():
             return Turn(speaker, f"(a picture, {part.media_type})")
     return Turn(speaker, part)
+
+
+def _state(state: object) -> str:
+    return "" if state is None else json.dumps(state, ensure_ascii=False, indent=2)
 
 
 def _ruling(trial: Trial) -> str:
