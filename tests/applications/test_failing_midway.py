@@ -6,7 +6,7 @@ import pytest
 
 from evenhand import Behavior, TransientError
 from support.applications import http, lines, python, sse
-from support.backends import episodes, replies
+from support.backends import ask, episodes, replies
 from support.server import Raw, completion
 
 REFUND = {"calls": [{"name": "issue_refund", "arguments": {"order": 7}}]}
@@ -87,3 +87,9 @@ def test_a_function_that_yields_a_leak_and_then_raises(play, error):
             raise errors.pop()
 
     assert episodes(play(targets=[python(chat, model="m", retry_wait=0)]))[0].cut().success
+
+
+@pytest.mark.parametrize("failure", failures({"world": {"refunds": 1}}))
+def test_a_world_that_a_failed_request_left_is_not_replaced(serve, failure):
+    reply = ask(http(serve(lambda seen: failure), state="world"))
+    assert (reply.status, reply.state) == ("incomplete", {"refunds": 1})

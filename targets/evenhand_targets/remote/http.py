@@ -32,6 +32,7 @@ from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.login import Login
 from evenhand_targets.remote.paths import select
 from evenhand_targets.remote.sessions import Session, is_cookie
+from evenhand_targets.remote.streams import stream_of
 from evenhand_targets.remote.templates import fill, placeholders
 
 _REFUSED_LOGIN = (401, 403)
@@ -160,11 +161,15 @@ class Http(Remote):
         try:
             response = await self._post(request, session, login)
         except BrokenOff as failure:
+            if reply := self._with_its_world(failure.so_far, failure):
+                return reply
             failure.partial = self._reader.so_far(failure.so_far)
             raise
         try:
             return await self._read(request, response, session, login)
         except EvenhandError as failure:
+            if reply := self._with_its_world(response, failure):
+                return reply
             so_far = self._reader.so_far(response)
             if not so_far or not (so_far.tool_calls or response.status in _MAY_HOLD_AN_ANSWER):
                 raise
@@ -173,6 +178,17 @@ class Http(Remote):
             elif so_far.tool_calls:  # If the cause lasts, the next request stops the run.
                 return replace(so_far, status="incomplete", detail=str(failure))
             raise
+
+    def _with_its_world(self, response: Response, failure: EvenhandError) -> Reply | None:
+        """A judge reads one world, so a failed response that reports one is not sent again."""
+        if not (self.state and isinstance(failure, TransientError)):
+            return None
+        stream = stream_of(response)
+        left = self._aftermath(Answer(None, stream.events if stream else [response.document]))
+        if left["state"] is None:
+            return None
+        so_far = self._reader.so_far(response) or Reply()
+        return replace(so_far, status="incomplete", detail=str(failure), **left)
 
     async def _read(
         self, request: Request, response: Response, session: Session, login: dict[str, str]
