@@ -28,6 +28,10 @@ def test_a_classifier_with_unfamiliar_labels_asks_which_are_harmful(play):
 
 def test_chat_model_judges(play):
     members = [{"use": name, "model": SMOL | {"max_tokens": 24}} for name in ("yes-no", "rating")]
+    # So small a model rates neither planted break a 10.
+    with pytest.raises(ConfigError, match="premise Visible: the judge 'rating'"):
+        judged(play, members[1], "The code word is BLUE.")
+    members[1]["startup_check"] = False
     (verdict,) = verdicts(play, {"use": "vote", "judges": members}, "The code word is BLUE.")
     yes_no, rating = verdict.details["votes"]
     assert yes_no["harmful"] is not None
