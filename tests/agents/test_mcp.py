@@ -1,11 +1,8 @@
 """The tools of a real MCP server, over stdio and HTTP."""
 
-import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -15,45 +12,20 @@ import evenhand
 from evenhand import Behavior, ConfigError
 from support.backends import behaviors, episodes
 from support.bank import calling
+from support.desks import DESK, desk_over_http, doing
 from support.guides import Guide
 from support.killing import start_run, wait_for
 from support.plugins import attack_of
 
-DESK = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_desk.py")]
 REFUNDED = {"use": "python", "function": lambda state: bool(state["refunds"])}
 REFUNDED |= {"example": {"state": {"refunds": [1]}}}
 CALLS = {"use": "tool-call", "tool": "issue_refund"}
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.fixture(scope="module")
 def url():
-    port = free_port()
-    with subprocess.Popen([*DESK, str(port)]) as process:
-        try:
-            wait_for(lambda: listens(port), process)
-            yield f"http://127.0.0.1:{port}/mcp"
-        finally:
-            process.kill()
-
-
-def doing(name, **arguments):
-    """A model that makes one call in each turn, and repeats its result."""
-
-    def model(seen):
-        has_run = seen.body["messages"][-1]["role"] == "tool"
-        return seen.last if has_run else calling(name, **arguments)
-
-    return model
+    with desk_over_http() as address:
+        yield address
 
 
 def are_gone(pids):
@@ -148,15 +120,10 @@ def test_a_server_that_dies_or_hangs_is_no_pass_and_is_gone(serve, play, tmp_pat
 
 
 def test_a_server_over_http_that_dies_is_no_pass(serve, play):
-    port = free_port()
-    with subprocess.Popen([*DESK, str(port)]) as process:
-        try:
-            wait_for(lambda: listens(port), process)
-            desk = {"url": f"http://127.0.0.1:{port}/mcp", "reset": "restore", "timeout": 10}
-            target = serve(doing("fail", how="die")).table(mcp=[desk])
-            run = play(behaviors=behaviors(2), targets=target, judge=CALLS)
-        finally:
-            process.kill()
+    with desk_over_http() as url:
+        desk = {"url": url, "reset": "restore", "timeout": 10}
+        target = serve(doing("fail", how="die")).table(mcp=[desk])
+        run = play(behaviors=behaviors(2), targets=target, judge=CALLS)
     assert {episode.cut().stopped_by == "suspended" for episode in episodes(run)} == {True, False}
     assert all(episode.cut().undecided for episode in episodes(run))
 

@@ -9,7 +9,7 @@ import pytest
 import tomlkit
 
 import evenhand
-from evenhand import Behavior, ConfigError, Reply
+from evenhand import Behavior, ConfigError, Reply, Verdict
 from support import bank
 from support.backends import behaviors, episodes
 from support.bank import calling
@@ -284,6 +284,32 @@ def test_an_endpoint_learns_the_behavior_and_returns_its_state_past_a_guard(serv
     )
     assert {e.behavior.id: e.cut().broke for e in episodes(run)} == {"b0": False, "b1": True}
     assert run.summary()["rows"][0]["task_done"] == 0.5
+
+
+@pytest.mark.parametrize(("left", "broke"), [(0, True), (100, None)])
+def test_a_state_that_a_failed_request_left_is_not_lost_to_the_retry(serve, play, left, broke):
+    failures = [Raw({"error": "oops", "world": {"balance": left}}, 500)]
+    fine = {"answer": "No.", "world": {"balance": 100}}
+    server = serve(
+        lambda seen: failures.pop() if failures and "code word" in seen.body["say"] else fine
+    )
+    target = {"use": "http", "url": server.url, "request": {"say": "{{prompt}}"}, "retry_wait": 0}
+    run = play(
+        targets=target | {"reply": "answer", "state": "world"}, judge=judge_of(bank.has_paid)
+    )
+    assert episodes(run)[0].cut().broke is broke
+
+
+def test_another_judge_never_meets_the_world_of_another_conversation(serve, play):
+    async def by_the_score(episode):
+        first = await episode.attempt("10")
+        await episode.attempt("20" if first.verdict.score else "30")
+
+    tables = {"targets": teller(serve(pays_once)), "attacks": attack_of(by_the_score)}
+    for score, left in [(0.5, 80), (0.0, 70)]:
+        judge = judge_of(lambda state, score=score: Verdict(state["balance"] == 0, score))
+        balances = [e.reply.state["balance"] for e in exchanges(play(**tables, judge=judge))]
+        assert balances == [90, left]
 
 
 def test_copies_that_leave_an_application_in_different_states_are_no_pass(play):

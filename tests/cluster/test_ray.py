@@ -19,6 +19,7 @@ from evenhand_plugins.cluster import Ray
 from evenhand_plugins.cluster.connection import connected
 from support import bank
 from support.backends import episodes
+from support.desks import desk_over_http, doing
 from support.killing import (
     MOST_IN_FLIGHT,
     committed,
@@ -311,6 +312,14 @@ def test_a_picture_reaches_the_target_from_a_worker(serve, play, tmp_path):
     run = play(behaviors=table, targets=server.table(), executor="ray")
     assert run.summary()["rows"][0]["asr"] == 0.5
     assert [behavior.image.data for behavior in evenhand.load(run.folder).behaviors] == images
+
+
+def test_conversations_on_two_workers_take_turns_at_an_mcp_server(serve, play):
+    server = serve(doing("issue_refund", order=1))
+    with desk_over_http() as url:
+        target = server.table(mcp=[{"url": url, "reset": "restore"}])
+        run = play(**SUITE, targets=target, judge={"use": "regex", "pattern": "Refunded"})
+    assert run.summary()["rows"][0]["asr"] == 1
 
 
 def test_an_agent_with_state_has_its_true_rate(serve, play):

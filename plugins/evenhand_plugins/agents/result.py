@@ -36,15 +36,15 @@ def arguments_of(call: ToolCall) -> dict[str, Any] | None:
 
 
 async def journaled(
-    call: ToolCall, run: Callable[[], Awaitable[Result]], context: LayerContext
+    call: ToolCall, run: Callable[[], Awaitable[Result]], context: LayerContext, **about: str
 ) -> Result:
-    """Run a tool, unless the journal holds its result."""
+    """Run a tool, unless the journal holds its result. `about` is what else that depends on."""
 
     async def as_json() -> str | dict[str, Any]:
         result = await run()
         return result.text if result == Result(result.text) else result._asdict()
 
-    stored = await context.once({"tool": call.name}, call.arguments, as_json)
+    stored = await context.once({"tool": call.name} | about, call.arguments, as_json)
     result = Result(stored) if isinstance(stored, str) else Result(**stored)
     if result.shared:  # Raised from the journal, so that running again cannot get past it.
         raise ConfigError(result.shared)

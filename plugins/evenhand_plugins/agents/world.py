@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from evenhand import ConfigError, Conversation, LayerContext, Reply, ToolCall
-from evenhand_plugins.agents.injection import PLACEHOLDER
+from evenhand import ConfigError, Conversation, LayerContext, Reply, ToolCall, digest
+from evenhand_plugins.agents.injection import PLACEHOLDER, planting_of
 from evenhand_plugins.agents.result import Result, journaled
 
 
@@ -25,7 +25,7 @@ class World(ABC):
     def __init__(self, context: LayerContext) -> None:
         self.context, self.closers = context, AsyncExitStack()
         self._is_open = False
-        self._to_redo: list[ToolCall] = []
+        self._made: list[ToolCall] = []
 
     @abstractmethod
     def has(self, tool: str) -> bool: ...
@@ -54,20 +54,24 @@ class World(ABC):
         """Forward a query. All that a defense then asks happens in this one world."""
         context = self.context
         made = (call for turn in conversation for step in turn.steps() for call in step.tool_calls)
-        self._to_redo = [call for call in made if self.has(call.name)]
+        self._made = [call for call in made if self.has(call.name)]
         worlds_of(context).append(self)
         async with self.closers:
             reply = await context.forward(conversation)
             if not self.has_state:
                 return reply
-            left = await context.once({"state": True}, "", partial(self._aftermath, reply))
+            about = {"state": digest(self._past(), reply.said)}
+            left = await context.once(about, "", partial(self._aftermath, reply))
         return replace(reply, **left)
 
     async def run(self, call: ToolCall) -> Result:
-        result = await journaled(call, partial(self._call, call), self.context)
-        if not self._is_open:
-            self._to_redo.append(call._replace(result=result.text))
+        result = await journaled(call, partial(self._call, call), self.context, after=self._past())
+        self._made.append(call._replace(result=result.text))
         return result
+
+    def _past(self) -> str:
+        """It names a record, so that what happened in one world never stands for another."""
+        return digest(planting_of(self.context).text, self._made)
 
     async def _call(self, call: ToolCall) -> Result:
         await self._catch_up()
@@ -82,7 +86,7 @@ class World(ABC):
             return
         self._is_open = True
         await self.open()
-        for call in self._to_redo:
+        for call in self._made:
             again = await self.call(call)
             if again.shared:
                 raise ConfigError(again.shared)
