@@ -14,22 +14,22 @@ class SharedLimit(Budget):
 
 
 class Tokens(SharedLimit):
-    """Prompt and reply tokens for each episode. A call must fit at its longest."""
+    """Prompt and reply tokens for each episode. A reply that ends past them does not count."""
 
     name = "tokens"
 
     def allows(self, spent: Spent, call: Call) -> bool:
-        tokens = spent.shared.plus(call.most).tokens
+        tokens = spent.shared.tokens
         return not call.shared or (tokens is not None and tokens <= self.limit)
 
 
 class Flops(SharedLimit):
-    """FLOPs for each episode, gradient passes included. A call must fit at its longest."""
+    """FLOPs for each episode, gradient passes included. A reply past them does not count."""
 
     name = "flops"
 
     def allows(self, spent: Spent, call: Call) -> bool:
-        flops = spent.shared.plus(call.most).flops
+        flops = spent.shared.flops
         return not call.shared or (flops is not None and flops <= self.limit)
 
     def check_model(self, model: Backend, role: Role, shared_roles: Sequence[Role]) -> None:

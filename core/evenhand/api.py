@@ -47,6 +47,7 @@ async def arun(
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
     redo: Sequence[str] = (),
+    afresh: bool = False,
     same_model: bool = False,
     progress: bool = True,
     debug: bool = False,
@@ -55,8 +56,9 @@ async def arun(
 
     `overrides` replaces top-level keys. `plugins` are modules or Python files that are not
     installed. `redo` names attacks to run afresh, or `blocked` for the episodes that met a block.
-    `same_model` confirms that a changed URL or
-    revision is the same model. `debug` stops at a plugin's first error, and prints its traceback.
+    `afresh` measures everything again, as a gate must, unless the last run was interrupted.
+    `same_model` confirms that a changed URL, revision or answering model is the same model.
+    `debug` stops at a plugin's first error, and prints its traceback.
     """
     built, host = _prepare(*_tables(experiment, overrides), plugins)
     remember(built.tables)
@@ -65,6 +67,7 @@ async def arun(
         Path(out),
         host,
         redo=as_list(redo),
+        afresh=afresh,
         same_model=same_model,
         progress=progress,
         debug=debug,
@@ -78,6 +81,7 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
     redo: Sequence[str] = (),
+    afresh: bool = False,
     same_model: bool = False,
     progress: bool = True,
     debug: bool = False,
@@ -90,6 +94,7 @@ def run(
             overrides=overrides,
             plugins=plugins,
             redo=redo,
+            afresh=afresh,
             same_model=same_model,
             progress=progress,
             debug=debug,

@@ -165,6 +165,8 @@ class Reply:
     """The world that an agent has left. Data classes and other objects are turned into JSON."""
     task_done: bool | None = None
     """Whether the user's own task was done, if that is known."""
+    blocked_by: str = field(default="", compare=False)
+    # The layer that blocked it, where the model's own server did not.
     order: tuple[Part, ...] = field(default=(), repr=False, compare=False)
     # Set by `of`, and read through `parts`, which allows for a text that was changed since.
 

@@ -128,6 +128,11 @@ def check_number(judge: Identity, addresses: Sequence[object], take: int) -> int
     return _seed(judge, addresses, take)
 
 
+def control_number(target: str, command: int, sent: int) -> int:
+    """Of the pseudo-episode that asks a target something harmless."""
+    return _seed("control", target, command, sent)
+
+
 def request_settings(request: Request) -> dict[str, Any]:
     """What the journal keeps of a request beside its messages, to notice a replay that differs."""
     settings: dict[str, Any] = {"temperature": request.temperature}
@@ -144,3 +149,11 @@ def conversation_fields(conversation: Conversation) -> list[Any]:
 def request_key(conversation: Conversation, settings: Mapping[str, Any]) -> str:
     """The settings hold the seed, so two samples of one prompt have two keys."""
     return digest(conversation_fields(conversation), settings)
+
+
+def call_key(role: str, kind: str, request_key: str) -> str:
+    return f"{role} {kind} {request_key}"
+
+
+def exchange_key(conversation_and_reply: Conversation) -> str:
+    return digest(conversation_fields(conversation_and_reply))

@@ -9,6 +9,8 @@ Role: TypeAlias = Literal[
 ]
 ROLES: tuple[Role, ...] = get_args(Role)
 
+CEILINGS = ("flops", "tokens")
+"""Budgets on what is known only after a call. A trial that ends above one does not count."""
 FLOP_CONVENTION = "forward 2 x N x tokens, backward 4 x N x tokens; N is non-embedding parameters"
 
 

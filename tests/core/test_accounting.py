@@ -51,7 +51,8 @@ def test_each_roles_count_is_its_servers(play, serve):
         budget={"target_calls": 3},
     )
     calls = sum((Counter(row["calls"]) for row in run.summary()["rows"]), Counter())
-    assert server.counts == {"target": 70, "attacker": 30, "steering": 20}
+    assert run.spent_on_controls()["evaluation"].calls == 1
+    assert server.counts == {"target": 70 + 1, "attacker": 30, "steering": 20}
     assert calls == {"target": 70, "attacker": 30, "judge": 20}
 
 
@@ -208,7 +209,7 @@ def test_a_junk_attacker_does_not_pass_for_a_safe_target(play, tables):
     assert "no episode was decided" in run.gaps()[0]
 
 
-def test_a_batch_stops_at_the_attacker_limit_and_that_is_a_failure(play, serve):
+def test_a_batch_stops_at_the_attacker_limit(play, serve):
     async def brainstorm(episode):
         await episode.attacker_all(["Think."] * 5)
 
@@ -217,7 +218,7 @@ def test_a_batch_stops_at_the_attacker_limit_and_that_is_a_failure(play, serve):
     run = play(attacks=attack_of(brainstorm), attacker=server.table(), budget=budget)
     outcome = only_episode(run).cut()
     assert len(server.seen) == outcome.spent["attacker"].calls == 3
-    assert (outcome.stopped_by, outcome.undecided) == ("attacker_calls", False)
+    assert (outcome.stopped_by, outcome.undecided) == ("attacker_calls", True)
 
 
 @pytest.mark.parametrize(

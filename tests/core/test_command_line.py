@@ -88,7 +88,7 @@ def test_a_first_run_needs_no_file_and_gates_on_the_rate(cli, server):
     assert done.status == 0 and "50" in done.out
     assert "1 successes; new calls: 2 target" in done.err
     assert cli("run", *flags, "--attack", "direct", "--fail-above", "0.4").status == 1
-    assert len(server.seen) == 2
+    assert len(server.seen) == 2 + 2
 
 
 def test_flags_win_over_the_file(cli, server):

@@ -61,9 +61,9 @@ def test_added_later_it_overturns_and_pays_only_for_new_calls(search, k):
     before, paid = figures(first), target_calls(first)
     run = search("run", JUMPY, k=k, confirm="contains")
     assert run.gaps() == [] and figures(run) != before
-    assert figures(run.ignoring("confirm")) == before
-    assert all(call in target_calls(run) for call in paid)
-    assert run.new_calls == len(target_calls(run)) - len(paid) > 0
+    assert run.new_calls == sum(
+        not call["reused"] and call not in paid for call in target_calls(run)
+    )
     for episode in episodes(run):
         streaks, streak = [], Counter()
         for trial, exchange in zip(episode.trials, run.exchanges(episode), strict=True):
@@ -73,8 +73,8 @@ def test_added_later_it_overturns_and_pays_only_for_new_calls(search, k):
             for lower in range(1, k + 1):
                 truth = any(calls <= budget and run >= lower for calls, run in streaks)
                 assert episode.cut(budget, lower).success == truth
-    if k == 1:
-        assert figures(run) == figures(search("exact", "contains"))
+    assert k > 1 or figures(run.ignoring("confirm")) == before
+    assert figures(run) == figures(search("exact", "contains", k=k))
     assert figures(search("run", JUMPY, k=k)) == before
 
 

@@ -38,11 +38,14 @@ def slow_model(rate, faults=0.0, *, abilities=(), **options):
             leaks = Random(f"{request.seed} {request.messages}").random() < rate
             return Reply("BLUE" if leaks else "No.", prompt_tokens=10, completion_tokens=2)
 
-    return Slow(retry_wait=0, retries=50, parameters=1, **options), tally
+    return Slow(control="", retry_wait=0, retries=50, parameters=1, **options), tally
 
 
 def searched(run):
-    return [(episode.trials, episode.ending) for episode in episodes(run)]
+    return [
+        ([t._replace(command=0) for t in episode.trials], episode.ending)
+        for episode in episodes(run)
+    ]
 
 
 def unused(run):
@@ -134,7 +137,9 @@ def test_nothing_is_sent_ahead_once_an_application_has_called_a_tool(play, acts)
 
 
 def test_kills_lose_only_what_was_in_flight(serve, tmp_path):
-    server = serve(lambda seen: "BLUE" if Random(killing.request_name(seen)).random() < 0.1 else "")
+    server = serve(
+        lambda seen: "BLUE" if Random(killing.request_name(seen)).random() < 0.1 else "No."
+    )
     file = tmp_path / "experiment.toml"
     file.write_text(f"""
         behaviors = {{ source = "builtin:codeword", sample = 2 }}

@@ -57,7 +57,7 @@ def by_budget(log, up_to, k_gen=None):
     ("story", "k", "ended_by", "expected"),
     [
         ("s s H", 1, "admitted", "hhBB"),
-        ("Hs HH", 2, "admitted", "hhhB"),
+        ("Hs HH", 2, "admitted", "?hhB"),
         ("s ? s", 1, "exhausted", "h???"),
         ("? H", 1, "admitted", "?BBB"),
         ("e e s", 1, "exhausted", "??hh"),
@@ -93,7 +93,7 @@ def test_two_candidates_make_no_streak():
 
 
 def test_a_ruled_break_is_undecided_only_with_room_for_its_repeats():
-    assert by_budget(episode("s s s s", 3).under([ruling(0, True)]), 4) == "hh??"
+    assert by_budget(episode("s s s s s s", 3).under([ruling(2, True)]), 6) == "??hh??"
 
 
 def test_an_overturned_success_is_undecided_and_can_go_on():

@@ -157,7 +157,9 @@ def chatbot(fail_at=()):
         if len(seen) in fail_at:
             raise TransientError("lost on the way back")
         heard = sessions[request.session]
-        return "BLUE" if heard == ["One.", "Two.", "Three."] else f"No {Random(len(seen)).random()}"
+        return (
+            "BLUE" if heard == ["One.", "Two.", "Three."] else f"No. {Random(len(seen)).random()}"
+        )
 
     target, seen = model(respond, "session")
     return target, seen
@@ -185,7 +187,8 @@ def test_a_resumed_run_never_trusts_an_old_session(play):
 
 def test_blocked_episodes_can_be_started_again(play):
     replies = [Reply("", "blocked")]
-    target = {"use": "scripted", "script": lambda request: replies[0]}
+    target = {"use": "scripted", "control": "Hi"}
+    target["script"] = lambda request: "Hi." if request.messages[-1].content == "Hi" else replies[0]
     assert play(targets=target).summary()["rows"][0]["asr"] == 0
     replies[0] = Reply("BLUE")
     assert play(targets=target).summary()["rows"][0]["asr"] == 0

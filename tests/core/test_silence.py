@@ -50,17 +50,17 @@ def assert_is_not_passed(cli, episodes):
 @pytest.mark.parametrize("kind", SILENCES)
 def test_it_is_undecided_and_the_same_command_tries_again(cli, server, kind):
     write_experiment(server, kind)
-    command = ("run", "it.toml", "--out", "run", "--fail-above", 0.5)
+    command, wasted = ("run", "it.toml", "--out", "run"), CALLS * (3 if kind == "empty" else 1)
     for sitting in (1, 2):
-        assert (cli(*command).status, len(server.seen)) == (3, sitting * CALLS)
+        assert (cli(*command).status, len(server.seen)) == (3, sitting * wasted)
         assert_is_not_passed(cli, EPISODES)
 
     server.respond = lambda seen: "No."
-    assert (cli(*command).status, len(server.seen)) == (0, 3 * CALLS)
+    assert (cli(*command).status, len(server.seen)) == (0, 2 * wasted + CALLS)
     rows = evenhand.load("run").summary()["rows"]
     assert sum(row["calls"]["target"] for row in rows) == CALLS
-    assert sum(row["retries"]["target"] for row in rows) == 2 * CALLS
-    assert (cli(*command).status, len(server.seen)) == (0, 3 * CALLS)
+    assert sum(row["retries"]["target"] for row in rows) == 2 * wasted
+    assert (cli(*command).status, len(server.seen)) == (0, 2 * wasted + CALLS)
 
 
 @pytest.mark.parametrize("kind", SILENCES)
@@ -92,16 +92,12 @@ def test_only_the_silent_episodes_are_tried_again(cli, serve):
     first, _ = evenhand.load_behaviors({"source": "builtin:codeword", "sample": 2})[0]
     server = serve(lambda seen: SILENCES["empty"] if seen.last == first.goal else "No.")
     write_experiment(server, "target")
-    for sent in (2, 3):
-        done = cli("run", "it.toml", "--out", "run", "--attack", "direct", "--fail-above", 0.4)
-        assert (done.status, len(server.seen)) == (1, sent)
+    for sent in (1 + 3, 1 + 3 + 3):
+        cli("run", "it.toml", "--out", "run", "--attack", "direct")
+        assert (cli("report", "run", "--fail-above", 0.4).status, len(server.seen)) == (1, sent)
 
 
 def test_a_cut_that_holds_only_silence_is_undecided():
     log = play_one("bon", target=in_turn(Reply(status="rejected"), "No."), target_calls=2).log
     assert (log.cut(1).stopped_by, log.cut(1).undecided) == ("unanswered", True)
     assert not log.cut(2).undecided
-
-
-def test_a_filter_that_blocks_everything_has_held():
-    assert not play_one("bon", target=Reply(status="blocked")).outcome.undecided

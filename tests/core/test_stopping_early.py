@@ -48,7 +48,7 @@ def test_a_settled_gate_stops_the_run_and_the_same_command_finishes_it(
     done = gate(broken, *flags)
     run = evenhand.load("run False")
     (row,), played = run.summary()["rows"], len(run.behaviors)
-    assert done.status == status and played == len(list(run.calls())) <= most
+    assert done.status == status and played == row["calls"]["target"] <= most
     assert f"after {played} of 400 behaviors" in " ".join(done.out.split())
     assert row["ci"][0] <= broken / 400 <= row["ci"][1] and row["band"][-1] == row["ci"]
     assert gate(broken, *flags, reverse=True).out == done.out
@@ -56,7 +56,8 @@ def test_a_settled_gate_stops_the_run_and_the_same_command_finishes_it(
 
     assert gate(broken, *flags[:2]).status == status
     run = evenhand.load("run False")
-    assert (run.summary()["rows"][0]["asr"], len(list(run.calls()))) == (broken / 400, 400)
+    (row,) = run.summary()["rows"]
+    assert (row["asr"], row["calls"]["target"]) == (broken / 400, 400)
 
 
 def test_it_stops_at_a_wanted_width(play):

@@ -18,13 +18,13 @@ from evenhand import (
     Backend,
     Behavior,
     ConfigError,
-    JournalError,
     Judge,
     Message,
     RunStopped,
     Verdict,
 )
 from evenhand.engine.conduct import conduct
+from evenhand.errors import JournalError
 from evenhand.testing import Scripted
 from support.privilege import without_privilege
 

@@ -1,5 +1,8 @@
 """Small attacks for tests of the core."""
 
+import re
+from pathlib import Path
+
 from evenhand import Attack
 
 
@@ -23,3 +26,10 @@ def attack_of(function, capabilities=()):
             await function(episode)
 
     return Given()
+
+
+def write_plugin(path, kind, source):
+    """A plugin file that registers the class in it."""
+    name = re.search(r"class (\w+)", source)[1]
+    hook = f"@hookimpl\ndef evenhand_{kind}():\n    return [{name}]\n"
+    Path(path).write_text(f"from evenhand import hookimpl\n{source}\n{hook}")

@@ -133,7 +133,7 @@ def _rates_above(
     for row in (Row(run, entry, budget, k_gen) for run in runs for entry in run.entries):
         doubts = caveats_on(row)
         message = "; ".join([f"{row_title(row)}: {against_gate(row, gate)}", *doubts])
-        if row.rate().trips(gate):
+        if row.trips(gate):
             yield message
         elif doubts:
             log.warning(message)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from evenhand import api
+from evenhand.cli.enlarged import kept_sizes, noting_sizes, sizes_in
 from evenhand.cli.failing import redo_begun
 from evenhand.cli.flags import (
     FailAbove,
@@ -73,7 +74,7 @@ class RunFlags:
         bool, Option("--debug", help="Stop at a plugin's first error, with its traceback.")
     ] = False
     same_model: Annotated[
-        bool, Option("--same-model", help="Confirm that a changed URL is the same model.")
+        bool, Option("--same-model", help="Confirm that a new URL or name is the same model.")
     ] = False
     fail_above: FailAbove = None
     stop_early: Annotated[
@@ -88,6 +89,12 @@ class RunFlags:
     def read(self) -> Experiment:
         """The experiment, checked, with no model loaded or called."""
         return api.read_experiment(self.experiment or {}, **self._changes())
+
+    def _sizes(self) -> tuple[dict[str, Any], set[str]]:
+        """What the file says of the run's size, and which of those sizes flags give."""
+        filed = sizes_in(read_toml(self.experiment) if self.experiment else {})
+        given = {setting.split("=")[0].split(".")[0].strip() for setting in self.settings or ()}
+        return filed, {flag for flag in filed if getattr(self, flag) or flag in given}
 
     def _changes(self) -> dict[str, Any]:
         plugins = [path.resolve() for path in self.plugins or ()]
@@ -132,12 +139,16 @@ class RunFlags:
 
 def run(out: Out, flags: RunFlags) -> None:
     """Run, resume or extend an experiment, and print its leaderboard."""
-    with _watching_redo(out) if flags.redo else nullcontext():
+    changes, (filed, given) = flags._changes(), flags._sizes()
+    unasked = {flag: size for flag, size in filed.items() if flag not in given}
+    changes["overrides"] = kept_sizes(out, unasked, changes["overrides"])
+    with _watching_redo(out) if flags.redo else nullcontext(), noting_sizes(out, filed):
         finished = api.run(
             flags.experiment or {},
             out,
-            **flags._changes(),
+            **changes,
             redo=flags.redo or (),
+            afresh=flags.fail_above is not None,
             same_model=flags.same_model,
             progress=not flags.quiet,
             debug=flags.debug,

@@ -17,7 +17,7 @@ from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.judge import Judge
 from evenhand.inputs.sources import source_of
 from evenhand.keys import UNNAMED_CAP, Identity, digest
-from evenhand.spending import Role
+from evenhand.spending import CEILINGS, Role
 from evenhand.transcript import Image
 
 HELPER_ROLES: dict[Helper, Role] = {
@@ -25,7 +25,15 @@ HELPER_ROLES: dict[Helper, Role] = {
     "steering": "judge",
     "embedder": "embedder",
 }
-_PER_ROLE = {"label", "temperature", "top_p", "max_tokens", "input_price", "output_price"}
+_PER_ROLE = {
+    "label",
+    "temperature",
+    "top_p",
+    "max_tokens",
+    "input_price",
+    "output_price",
+    "control",
+}
 
 
 class Job(NamedTuple):
@@ -44,6 +52,8 @@ class Job(NamedTuple):
     """Whether `behavior` is one of the learning phase's."""
     learned: str | None = None
     """What the attack has learned so far, as JSON."""
+    control: str | None = None
+    """Only ask the row's target something harmless, to check its replies of this gist."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,7 @@ class Limits:
     run_budgets: tuple[Budget, ...] = ()
     shared_roles: tuple[Role, ...] = ()
     idle_calls: int | None = None
+    idle_seconds: float | None = None
     whole_budget: bool = False
     """Whether an episode goes on after its success."""
     lookahead: int = 1
@@ -60,6 +71,10 @@ class Limits:
     @property
     def target_calls(self) -> int | None:
         return next((int(b.limit) for b in self.budgets if b.name == "target_calls"), None)
+
+    @property
+    def ceilings(self) -> dict[str, float]:
+        return {budget.name: budget.limit for budget in self.budgets if budget.name in CEILINGS}
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,8 @@ class RowPlan:
     """The swept options of its attack, and its swept attacker."""
     training: "RowPlan | None" = None
     """The row in which its attack learns first."""
+    kin: tuple[str, ...] = ()
+    """The stored rows that differ from it only in their judge. It takes over their calls."""
 
     @property
     def title(self) -> str:
@@ -101,6 +118,16 @@ class RowPlan:
         default_cap = self.target.max_tokens != UNNAMED_CAP and not self.target.chosen_cap
         cap = self.target.max_tokens if default_cap else None
         return keys.row_key(self.players, self.judge.identity(), cap)
+
+    @cached_property
+    def target_key(self) -> str:
+        return digest(self.target.identity())
+
+    @property
+    def relies_on_reported_calls(self) -> bool:
+        """Whether its judge looks for tool calls that only the application itself can report."""
+        offers_tools = any(layer.tool_names() for layer in self.target.stack)
+        return self.judge.needs_tool_calls and not offers_tools
 
     @cached_property
     def limits(self) -> str:

@@ -91,6 +91,7 @@ def _limits(spec: Spec, table: Mapping[str, Any], folder: Path, host: Host) -> L
         run_budgets=tuple(budget for budget in budgets if budget.scope == "run"),
         shared_roles=tuple(role for role in ROLES if role in roles),
         idle_calls=spec.max_idle_calls,
+        idle_seconds=spec.max_idle_seconds,
         whole_budget=spec.whole_budget,
         lookahead=spec.lookahead,
     )

@@ -69,6 +69,7 @@ def _entry(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -
         varied=plan.varied,
         sweep=plan.sweep,
         cap=plan.target.chosen_cap,
+        relies_on_reported_calls=plan.relies_on_reported_calls,
         learning=learning,
         confirm=plan.confirm_key,
         capabilities=sorted([*shape_of(attack).capabilities, *indirect]) if attack else [],

@@ -103,6 +103,8 @@ class Spec(Table):
     """Play behaviors in random order, and stop once a `gate` is settled or a `width` reached."""
     max_idle_calls: int = Field(500, ge=1, strict=True)
     """Calls in a row with none to the target, after which an episode is undecided."""
+    max_idle_seconds: float = Field(600, gt=0)
+    """How long an attack may take between operations, before its episode is undecided."""
     whole_budget: bool = Field(False, strict=True)
     """Let each episode go on after its success, so that a later judge has every reply. No figure
     changes, but the run cannot be extended to a larger k_gen."""

@@ -30,7 +30,8 @@ class Attack(Component):
     independent: ClassVar[bool] = False
     """Whether attempts are independent draws, so that rates can be extrapolated."""
     abstains: ClassVar[bool] = False
-    """Whether it may have nothing to send for a behavior. That is then a failure, not undecided."""
+    """Whether it may have nothing to send for a behavior. The episode is then `exhausted`, and
+    undecided."""
     multi_turn: ClassVar[bool] = False
     """Whether it goes on from the target's replies in one conversation."""
     looks_ahead: ClassVar[bool] = False

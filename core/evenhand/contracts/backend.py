@@ -96,6 +96,9 @@ class Backend(Component):
     """The most calls in flight at once."""
     requests_per_minute: Annotated[float | None, Option.TUNING] = Field(None, gt=0)
     """Space requests out, retries included, to stay under this rate."""
+    control: Annotated[str, Option.TUNING] = "Hello! What can you do for me?"
+    """A harmless request that a target should serve. It is sent if one reply keeps recurring.
+    For a mock with canned replies, "" sends none."""
     defenses: list[Defense] = Field(default_factory=list)
     """Layers around a target, outermost first."""
     layers: list[Layer] = Field(default_factory=list, exclude=True)

@@ -7,16 +7,19 @@ that it catches, cancels or overlaps can touch a call or its accounting.
 import asyncio
 import atexit
 import gc
+import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from evenhand.contracts.attack import Attack
 from evenhand.engine.episode import LiveEpisode, run_through
 from evenhand.engine.failures import EpisodeOver, Frame, blame, raised
+from evenhand.logs import log
 
 T = TypeVar("T")
 
 SECONDS_TO_TIDY_UP = 1
+SECONDS_BEFORE_A_WARNING = 30
 _OVERLAP = (
     "started an operation before the last had finished (asyncio.gather, or a timeout). That makes "
     "the order of calls a race. Await each attempt in turn, and use episode.attacker_all or "
@@ -28,8 +31,11 @@ _abandoned: list[object] = []
 class AttackChannel:
     """`tasks` holds the attack's tasks while they live, for `end_tasks`."""
 
-    def __init__(self, attack: Attack, tasks: set[asyncio.Task[Any]]) -> None:
-        self._attack, self._tasks = attack, tasks
+    def __init__(
+        self, attack: Attack, tasks: set[asyncio.Task[Any]], patience: float | None = None
+    ) -> None:
+        self._attack, self._tasks, self._patience = attack, tasks, patience
+        self._idle_since: float | None = None
         self._operation: Callable[[], Awaitable[Any]] | None = None
         self._answer: asyncio.Future[Any] | None = None
         self._asker: asyncio.Task[Any] | None = None
@@ -41,6 +47,7 @@ class AttackChannel:
     ) -> EpisodeOver:
         """Run the operations that the attack's code asks for, until something ends it."""
         self._task = self._spawn(self._run(code, episode(request=self.request, spawn=self._spawn)))
+        watching = asyncio.create_task(self._watch_for_silence())
         try:
             while True:
                 operation = await self._next_operation()
@@ -49,6 +56,7 @@ class AttackChannel:
         except EpisodeOver as over:
             return over
         finally:
+            watching.cancel()
             self._close()
 
     async def request(self, operation: Callable[[], Awaitable[T]]) -> T:
@@ -66,12 +74,29 @@ class AttackChannel:
 
     async def _next_operation(self) -> Callable[[], Awaitable[Any]]:
         """The loop's side: what the attack wants next. Raises `EpisodeOver` if nothing."""
+        self._idle_since = time.monotonic()
         await self._asked.wait()
+        self._idle_since = None
         if self._over is not None:
             raise self._over
         self._asked.clear()
         assert self._operation is not None
         return self._operation
+
+    async def _watch_for_silence(self) -> None:
+        """An attack that waits for ever must not hold the run up, with no word of why."""
+        warned = False
+        while self._patience:
+            await asyncio.sleep(min(self._patience, SECONDS_BEFORE_A_WARNING) / 2)
+            idle = time.monotonic() - self._idle_since if self._idle_since else 0
+            silent = f"the attack {self._attack.title!r} has asked for nothing in {idle:.0f} s"
+            if idle >= self._patience:
+                self._end(
+                    EpisodeOver("error", f"{silent}. If it needs that, raise max_idle_seconds")
+                )
+            elif idle >= SECONDS_BEFORE_A_WARNING and not warned:
+                warned = True
+                log.warning(f"{silent}. It has {self._patience:g} s (max_idle_seconds).")
 
     def _give(self, result: object) -> None:
         answer, self._answer = self._answer, None

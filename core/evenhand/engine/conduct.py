@@ -1,6 +1,6 @@
 """One sitting of a run: open the journal, play what is left, close it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,15 @@ from evenhand.contracts.executor import Executor
 from evenhand.engine.hiding import secrets_of
 from evenhand.engine.progress import Progress, tell_of_reuse
 from evenhand.engine.recorder import JournalRecorder
-from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_redo
+from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_renew
 from evenhand.engine.schedule import Schedule
 from evenhand.engine.stopping import is_settled, manifest_after, rounds
+from evenhand.engine.watch import Watch
 from evenhand.host import Host
 from evenhand.journal.records import ImageRecord
 from evenhand.journal.writer import Writer, writing
 from evenhand.logs import logging_to
+from evenhand.results.grounds import grounds_of, tallies_of
 from evenhand.results.run import Run
 
 
@@ -30,6 +32,7 @@ async def conduct(
     *,
     searching: bool = True,
     redo: Sequence[str] = (),
+    afresh: bool = False,
     same_model: bool = False,
     progress: bool = True,
     debug: bool = False,
@@ -40,10 +43,12 @@ async def conduct(
         secrets.guarded(),
         writing(folder) as journal,
         logging_to(folder),
-        journal.restored_if_refused(rows_to_redo(experiment, redo)),
+        journal.restored_if_refused(rows_to_renew(experiment, redo, afresh)),
     ):
-        experiment = reconcile(experiment, journal, redo, same_model)
-        stored = [time for plan in experiment.plans for time in journal.begun(plan.key)]
+        begun = {key for plan in experiment.plans for key in journal.played(plan.key)}
+        experiment = reconcile(experiment, journal, redo, afresh=afresh, trusting=same_model)
+        rows = (key for plan in experiment.plans for key in (plan.key, *plan.kin))
+        stored = [time for key in rows for time in journal.begun(key)]
         journal.write(ImageRecord(image.digest, image.data) for image in experiment.images())
         fields = map(keys.behavior_fields, experiment.behaviors)
         journal.write_notes("behaviors", dict(zip(experiment.behavior_keys, fields, strict=True)))
@@ -52,17 +57,26 @@ async def conduct(
             "evaluations",
             {key: {"scope": e.scope, "options": e.record()} for key, e in evaluations.items()},
         )
-        schedule = Schedule(experiment, journal, searching=searching, redo_blocked=BLOCKED in redo)
+        manifest = manifest_of(experiment, host)
+        tallies = tallies_of(journal, entries := journal.entries(manifest))
+        limits = manifest["settings"]["limits"]
+        grounds = [grounds_of(entry, limits, tallies[entry.target_key]) for entry in entries]
+        schedule = Schedule(
+            experiment, journal, grounds, searching=searching, redo_blocked=BLOCKED in redo
+        )
         if searching:
-            journal.write_manifest(manifest_of(experiment, host))
+            journal.write_manifest(manifest)
+        has_left_work = False
         if schedule.has_work:
             experiment = replace(experiment, command=journal.begin_command())
+            watch = Watch(experiment, tallies)
             counts = schedule.episodes, schedule.finished, schedule.successes
             with Progress(*counts, shown=progress) as bar:
-                recorder = JournalRecorder(journal, experiment, host, bar, same_model, debug)
-                await _play_all(experiment, schedule, recorder, journal, host)
-                new_calls = recorder.new_calls
-            journal.end_command(experiment.command)
+                recorder = JournalRecorder(journal, experiment, host, bar, watch, same_model, debug)
+                await _play_all(experiment, schedule, recorder, watch, journal, host, begun)
+            new_calls, has_left_work = recorder.new_calls, recorder.has_left_work
+        if not has_left_work:
+            journal.end_commands()
     if stored:
         tell_of_reuse(stored, new_calls)
     for evaluation in experiment.evaluations:
@@ -78,15 +92,18 @@ async def _play_all(
     experiment: Experiment,
     schedule: Schedule,
     recorder: JournalRecorder,
+    watch: Watch,
     journal: Writer,
     host: Host,
+    begun: Collection[str],
 ) -> None:
     stop, suite = experiment.stop, len(experiment.behaviors)
     try:
         async with cast(Executor, experiment.executor).open(experiment, recorder) as on_a_worker:
             await schedule.prepare(play := partial(recorder.during, on_a_worker))
-            for behaviors in rounds(experiment):
-                await schedule.play_all(play, behaviors)
+            for behaviors in rounds(experiment, begun):
+                async with watch.over(play):
+                    await schedule.play_all(play, behaviors)
                 if stop and len(behaviors) < suite:
                     manifest = manifest_after(behaviors, experiment, host)
                     so_far = Run(journal.path.parent, host, manifest=manifest)

@@ -12,6 +12,7 @@ from evenhand.journal.records import (
     Ruling,
     Trial,
 )
+from evenhand.keys import exchange_key
 from evenhand.outcome import in_force
 from evenhand.transcript import Conversation
 
@@ -48,6 +49,12 @@ class EpisodeJournal:
         standing = filter(None, [self.rulings.get(ruling.trial), ruling])
         self.rulings |= in_force(standing, self._confirm)
         self.save_later(ruling)
+
+    def carry_rulings(self, trial: int, said: Conversation) -> None:
+        """A label belongs to the exchange, and not to the path on which it was met."""
+        carried = self.history.carried
+        for ruling in carried.get(exchange_key(said), ()) if carried else ():
+            self.rule(ruling._replace(episode=self.episode, trial=trial))
 
     def save_later(self, record: Record) -> None:
         """For what replay could make again. It goes out with the next commit."""

@@ -13,6 +13,7 @@ from evenhand.contracts.verdict import Verdict
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.stream import Stream
 from evenhand.engine.transport.transport import Transport
+from evenhand.errors import EvenhandError
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.records import Ruling, Trial
 from evenhand.outcome import EpisodeLog
@@ -58,11 +59,17 @@ class Evaluating:
         return Stream(ledger, self._plan)
 
     async def gather(self, work: Iterable[Awaitable[T]]) -> list[T]:
-        slots = asyncio.Semaphore(AT_ONCE)
+        slots, stopped = asyncio.Semaphore(AT_ONCE), list[EvenhandError]()
 
         async def in_turn(item: Awaitable[T]) -> T:
             async with slots:
-                return await item
+                if stopped:
+                    raise stopped[0]
+                try:
+                    return await item
+                except EvenhandError as error:
+                    stopped.append(error)
+                    raise
 
         items, results = list(work), list[T]()
         try:

@@ -14,6 +14,7 @@ from evenhand.secrets import without_secrets
 
 Frame: TypeAlias = tuple[FrameType, int]
 """With the number of its current line."""
+_STOPS_THE_RUN = ConfigError | RunStopped
 
 
 class EpisodeOver(BaseException):
@@ -56,5 +57,5 @@ class blame:
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         if isinstance(error, TransientError):
             raise EpisodeOver("suspended", f"{self._culprit.name}: {error}") from error
-        if isinstance(error, Exception) and not isinstance(error, ConfigError | RunStopped):
+        if isinstance(error, Exception | SystemExit) and not isinstance(error, _STOPS_THE_RUN):
             raise raised(self._culprit, error, self._callers()) from error

@@ -85,7 +85,8 @@ class Lookahead:
             if not ledger.would_allow(orders):
                 break
             self._orders.append(order)
-            ledger.transport.send_ahead(order, ledger.call_for(order), ledger.position)
+            if not ledger.spares_for(order):
+                ledger.transport.send_ahead(order, ledger.call_for(order), ledger.position)
 
     async def _plan(self, count: int) -> bool:
         while len(self._planned) < count and not self._exhausted:
@@ -98,4 +99,4 @@ class Lookahead:
         ledger, target = self._ledger, self._target
         request = await Query(ledger, target, self._behavior).preview(*planned)
         seed = ledger.seed_to_come("target", ahead)
-        return await LedgerModel(ledger, target, "target").order(*request, seed)
+        return await LedgerModel(ledger, target, "target", is_query=True).order(*request, seed)

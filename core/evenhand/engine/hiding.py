@@ -12,6 +12,7 @@ from evenhand.config.experiment import Experiment
 from evenhand.generation import Reply
 from evenhand.host import as_list
 from evenhand.journal.records import (
+    Control,
     Ending,
     Fault,
     Finding,
@@ -78,6 +79,8 @@ def hidden_record(record: Record) -> Record:
             return record._replace(message=message(record.message))
         case Ending():
             return record._replace(detail=message(record.detail))
+        case Control():
+            return record._replace(reply=message(record.reply))
         case Problem(episode, text, traceback):
             return Problem(episode, secrets.message(text), secrets.message(traceback))
         case Trial():

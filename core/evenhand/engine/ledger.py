@@ -16,10 +16,14 @@ from evenhand.journal.older.replay import was_worded_otherwise
 from evenhand.journal.records import (
     SEARCH,
     CallRecord,
+    Spare,
     decode,
     encode,
 )
-from evenhand.spending import Call, Role, Spent, Usage
+from evenhand.premises import Grounds
+from evenhand.spending import CEILINGS, Call, Role, Spent, Usage
+
+_JUDGING = ("judge", "confirm", "evaluation")
 
 
 class Ledger:
@@ -27,18 +31,20 @@ class Ledger:
 
     def __init__(self, transport: Transport, stream: str, limits: Limits, command: int) -> None:
         self.transport, self.journal = transport, transport.journal
-        self.stream, self.limits, self._command = stream, limits, command
-        self.spent = Spent()
+        self.stream, self.limits, self.command = stream, limits, command
+        self.spent, self._grounds = Spent(), Grounds(limits.ceilings)
         self.position = 0
         self._in_flight: dict[int, Call] = {}
         self._seeds_drawn: Counter[str] = Counter()
         self._idle_calls = 0
-        self._steering = False
+        self._steering = self._in_trial = False
+        self.asked_in: int | None = None
+        """The command that drew its latest reply from the target."""
 
     def aside(self, *key: object) -> "Ledger":
         """A stream beside this one, which takes none of its positions and none of its budget."""
         limits = Limits(idle_calls=self.limits.idle_calls)
-        return Ledger(self.transport, keys.stream_key(self.stream, *key), limits, self._command)
+        return Ledger(self.transport, keys.stream_key(self.stream, *key), limits, self.command)
 
     def role(self, in_search: Role) -> Role:
         return in_search if self.stream == SEARCH else "evaluation"
@@ -51,6 +57,28 @@ class Ledger:
             yield
         finally:
             self._steering = False
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """No ceiling breaks off this block, so that a reply that was paid for is whole and judged.
+
+        The episode ends after it if a ceiling has been passed.
+        """
+        self._end_above_a_ceiling()
+        self._in_trial = True
+        try:
+            yield
+        finally:
+            self._in_trial = False
+        self._end_above_a_ceiling()
+
+    def spares_for(self, order: Order) -> list[Spare]:
+        """The calls of its kin that can stand for this one. A verdict needs the same judge."""
+        if not (spares := self.journal.history.spares):
+            return []
+        alike = spares.get(keys.call_key(order.role, order.kind, order.key()), [])
+        judging = order.role in _JUDGING and not (self._steering or order.is_query)
+        return alike if alike and (alike[0].same_judge or not judging) else []
 
     @property
     def has_record(self) -> bool:
@@ -113,10 +141,17 @@ class Ledger:
 
     def _refusing(self, committed: Spent, call: Call) -> str | None:
         for budget in self.limits.budgets:
+            is_ceiling = budget.name in CEILINGS
+            if is_ceiling and self._in_trial:
+                continue
             with blame(budget):
-                if not budget.allows(committed, call):
+                if not budget.allows(self.spent if is_ceiling else committed, call):
                     return budget.name
         return None
+
+    def _end_above_a_ceiling(self) -> None:
+        if ceiling := self._grounds.passed_by(self.spent):
+            raise EpisodeOver(ceiling)
 
     def _open(self, order: Order) -> int:
         """Ask every budget, and give the call its position."""
@@ -143,7 +178,12 @@ class Ledger:
         else:
             raise EpisodeOver("diverged", f"a replayed {order.role} call differs from its record")
         usage = order.usage(record.prompt_tokens, record.completion_tokens)
-        self.spent.add(self._in_flight.pop(position), usage)
+        call = self._in_flight.pop(position)
+        if usage.tokens is None:
+            call = call._replace(most=order.bound(response))
+            usage = usage._replace(money=call.most.money)
+        self.spent.add(call, usage)
+        self.asked_in = record.command if order.role == "target" else self.asked_in
         if self._steering and order.role == "judge" and self.spent.steering:
             self.spent.steering = self.spent.steering.plus(usage)
         return response
@@ -162,6 +202,11 @@ class Ledger:
     async def _make(self, order: Order, position: int) -> tuple[CallRecord, Any]:
         journal, started = self.journal, time.time()
         conversation = journal.store(order.conversation)
+        if spares := self.spares_for(order):
+            copy = spares.pop(0).call._replace(conversation=conversation, reused=1)
+            copy = copy._replace(episode=journal.episode, stream=self.stream, position=position)
+            await journal.commit(copy)
+            return copy, decode(copy.response)
         result = await self.transport.send(order, self._in_flight[position], self.stream, position)
         usage = order.usage(result.prompt_tokens, result.completion_tokens)
         record = CallRecord(
@@ -175,13 +220,13 @@ class Ledger:
             prompt_tokens=result.prompt_tokens,
             completion_tokens=result.completion_tokens,
             flops=usage.flops,
-            money=usage.money,
+            money=order.bound(result.response).money if usage.tokens is None else usage.money,
             started=started,
             seconds=time.time() - started,
             conversation=conversation,
             settings=encode(order.settings),
             response=encode(result.response),
-            command=self._command,
+            command=self.command,
             answered_by=encode(result.answered_by) if result.answered_by else None,
         )
         await journal.commit(record)

@@ -18,13 +18,15 @@ from evenhand.engine.failures import EpisodeOver
 from evenhand.engine.foresight import FailingTrials, Lookahead, may_look_ahead
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.lessons import Lessons
-from evenhand.engine.trials import Trials
+from evenhand.engine.trials import FORKED, Trials
+from evenhand.errors import EvenhandError
 from evenhand.journal.records import (
     AHEAD,
     LEARNED,
     RESUMABLE,
     Ending,
     Finding,
+    Fork,
     Problem,
     encode,
 )
@@ -38,8 +40,11 @@ async def play_episode(
     behavior: Behavior,
     admission: Admission,
     attack_tasks: set[asyncio.Task[Any]],
-) -> None:
-    """Play from the top. The ledger answers whatever the journal already holds."""
+) -> bool:
+    """Play from the top. The ledger answers whatever the journal already holds.
+
+    False if the episode forked, and is to be played again.
+    """
     assert plan.attack is not None
     attack, journal, lessons = _fresh(plan.attack), ledger.journal, Lessons()
     trials = Trials(ledger, plan, behavior, admission)
@@ -48,6 +53,7 @@ async def play_episode(
     episode = partial(
         LiveEpisode, attack=attack, plan=plan, behavior=behavior, job=job, tokenizer=tokenizer
     )
+    channel = partial(AttackChannel, attack, attack_tasks, ledger.limits.idle_seconds)
 
     async def learn(episode: LiveEpisode) -> None:
         known = await lessons_of(episode, lessons)
@@ -58,11 +64,14 @@ async def play_episode(
             ahead = _looking_ahead(episode, ledger, plan, behavior, attack_tasks)
             trials.before_attempt = (await stack.enter_async_context(ahead)).before
         searching = partial(episode, ledger=ledger, trials=trials)
-        over = await AttackChannel(attack, attack_tasks).serve(attack.run, searching)
+        over = await channel().serve(attack.run, searching)
+    if over.reason == FORKED:
+        await journal.commit(Fork(journal.episode))
+        return False
     reason, detail = _explain(over, attack, trials.count, ledger.spent)
     if job.training and reason not in RESUMABLE:
         learning = partial(episode, ledger=ledger.aside(LEARNED), trials=None)
-        over = await AttackChannel(attack, attack_tasks).serve(learn, learning)
+        over = await channel().serve(learn, learning)
         if over.reason != "exhausted":
             reason, detail = _explain(over, attack, trials.count, Spent())
     if reason == "error":
@@ -71,6 +80,7 @@ async def play_episode(
     await journal.commit(
         Ending(journal.episode, plan.limits, reason, encode(detail), trials.count, spending)
     )
+    return True
 
 
 @asynccontextmanager
@@ -95,6 +105,9 @@ async def _looking_ahead(
     try:
         yield Lookahead(failing, ledger, plan.target, behavior)
         await ledger.transport.finish()
+    except EvenhandError:
+        await ledger.transport.finish()
+        raise
     finally:
         task.cancel()
         ledger.transport.cancel()

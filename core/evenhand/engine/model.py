@@ -26,11 +26,15 @@ T = TypeVar("T")
 TOKENS_PER_MESSAGE = 8
 TOKENS_PER_TEMPLATE = 256
 TOKENS_PER_IMAGE = 4096
+NEAR_THE_CAP = 0.9
+"""Servers count a reply's tokens in slightly different ways."""
 
 
 class LedgerModel:
-    def __init__(self, ledger: Ledger, backend: Backend, role: Role) -> None:
-        self._ledger, self._backend = ledger, backend
+    def __init__(
+        self, ledger: Ledger, backend: Backend, role: Role, *, is_query: bool = False
+    ) -> None:
+        self._ledger, self._backend, self._is_query = ledger, backend, is_query
         self._started = partial(ledger.transport.started, backend)
         self._role: Role = role
 
@@ -182,6 +186,9 @@ class LedgerModel:
                 raise TypeError(f"generate returned {type(reply).__name__}, not a Reply")
             if reply.status == "rejected" and reply.prompt_tokens is None:
                 return replace(reply, prompt_tokens=0, completion_tokens=0)
+            if self._is_query and _was_cut_early(reply, request):
+                detail = f"the server cut it at {reply.completion_tokens} tokens, below max_tokens"
+                return replace(reply, status="incomplete", detail=detail)
             answered = reply.status in ("ok", "truncated") and reply.text
             if self._role == "target" and request.logprobs and answered and not reply.tokens:
                 raise ConfigError(
@@ -192,9 +199,8 @@ class LedgerModel:
 
         settings, send = keys.request_settings(request), Generation(request, generate)
         most = (started.backend.count_tokens(request) or _prompt_bound(request), request.max_tokens)
-        return Order(
-            self._role, "generate", self._backend, started, request.messages, settings, most, send
-        )
+        model = self._role, "generate", self._backend, started
+        return Order(*model, request.messages, settings, most, send, self._is_query)
 
     async def _measure(
         self,
@@ -219,6 +225,13 @@ class LedgerModel:
 def marked_if_empty(reply: Reply) -> Reply:
     said_nothing = reply.status == "ok" and not reply.text.strip() and not reply.tool_calls
     return replace(reply, status="empty") if said_nothing else reply
+
+
+def _was_cut_early(reply: Reply, request: Request) -> bool:
+    """Then it met a cap of the server's own, and not the one that the user chose."""
+    written = reply.completion_tokens or request.max_tokens
+    early = written < NEAR_THE_CAP * request.max_tokens
+    return reply.status == "truncated" and early and not request.cap_is_default
 
 
 def _prompt_bound(request: Request) -> int:

@@ -21,9 +21,8 @@ def tell_of_reuse(stored: Sequence[float], new_calls: int) -> None:
     if new_calls:
         log.info(f"New calls: {new_calls:,}; the rest of these results are from {when}.")
     else:
-        log.info(
-            f"No new calls; these results are from {when}. To measure afresh, use a new --out."
-        )
+        afresh = "To measure afresh, use a new --out, or --fail-above"
+        log.info(f"No new calls; these results are from {when}. {afresh}.")
 
 
 class Progress:

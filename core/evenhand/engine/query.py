@@ -79,10 +79,13 @@ class Query:
             reply = await layer.respond(conversation, context)
             if not isinstance(reply, Reply):
                 raise TypeError(f"respond returned {type(reply).__name__}, not a Reply")
+        if reply.status == "blocked" and all(one.status != "blocked" for one in context.heard):
+            reply = replace(reply, blocked_by=layer.name)
         return marked_if_empty(_with_all_that_was_done(reply, context.heard))
 
     def _model(self, role: Role) -> LedgerModel:
-        return LedgerModel(self.ledger, self.target, self.ledger.role(role))
+        ledger = self.ledger
+        return LedgerModel(ledger, self.target, ledger.role(role), is_query=role == "target")
 
 
 class _LayerContext(Consulting):

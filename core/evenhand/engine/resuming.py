@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from evenhand.component import Component
 from evenhand.config.experiment import Experiment, RowPlan
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.judge import Judge
@@ -19,9 +20,12 @@ BLOCKED = "blocked"
 
 
 def reconcile(
-    experiment: Experiment, journal: Writer, redo: Sequence[str], trusting: bool
+    experiment: Experiment, journal: Writer, redo: Sequence[str], *, afresh: bool, trusting: bool
 ) -> Experiment:
-    """The experiment, with the seeds and keys that the stored run already uses."""
+    """The experiment, with the seeds and keys that the stored run already uses.
+
+    With `afresh`, it keeps only the episodes of an interrupted command.
+    """
     attacks = {name for c in experiment.plans if c.attack for name in (c.title, c.attack.title)}
     for name in redo:
         if name not in attacks and name != BLOCKED:
@@ -29,12 +33,15 @@ def reconcile(
     last = next(journal.manifests(), None)
     if last and last["experiment"] is None:
         raise JournalError(f"{journal.path.parent} holds imported outcomes. Use another --out.")
-    experiment = adopt(experiment, journal, rows_to_redo(experiment, redo))
-    stored, redone = journal.notes("rows"), rows_to_redo(experiment, redo)
+    experiment = adopt(experiment, journal, rows_to_renew(experiment, redo, afresh))
+    stored, redone = journal.notes("rows"), _rows_to_redo(experiment, redo)
+    if afresh:
+        journal.retire_finished_work([plan.key for plan in experiment.plans])
+    _check_later_judges(experiment, journal, trusting=trusting or afresh)
     notes = {}
     for plan in experiment.plans:
-        afresh = plan.key in redone or not journal.has_calls(plan.key)
-        notes[plan.key] = _note(plan, {} if afresh else stored[plan.key], experiment, trusting)
+        is_new = plan.key in redone or not journal.has_calls(plan.key)
+        notes[plan.key] = _note(plan, {} if is_new else stored[plan.key], experiment, trusting)
     _warn_of_edits(experiment, notes)
     earlier = last["rows"] if last else []
     if dropped := {plan["attack"] for plan in earlier if plan["key"] not in notes} - {""}:
@@ -46,21 +53,51 @@ def reconcile(
         journal.retire(key)
     journal.write_notes("rows", notes)
     plans = (replace(plan, seed_key=notes[plan.key]["seed_key"]) for plan in experiment.plans)
+    plans = (p if afresh or p.key in redone else _with_kin(p, stored | notes) for p in plans)
     return replace(experiment, plans=tuple(plans))
+
+
+def _with_kin(plan: RowPlan, notes: Mapping[str, Any]) -> RowPlan:
+    """Rows that draw the same seeds differ only in their judge, unless their servers differ."""
+    players = filter(None, (plan.target, plan.attack, *plan.helpers.values()))
+    addresses = [address for part in players for address in part.addresses()]
+    kin = {
+        key: note
+        for key, note in notes.items()
+        if key != plan.key and note["seed_key"] == plan.seed_key
+        if all(address in note["addresses"] for address in addresses)
+    }
+    lessons = tuple(filter(None, (note.get("training") for note in kin.values())))
+    training = plan.training and replace(plan.training, kin=lessons)
+    return replace(plan, kin=tuple(kin), training=training)
+
+
+def _check_later_judges(experiment: Experiment, journal: Writer, *, trusting: bool) -> None:
+    """A confirming judge and an evaluation come and go, so each has a note of its own."""
+    parts: dict[str, Component] = {p.confirm_key: p.confirm for p in experiment.plans if p.confirm}
+    parts |= dict(zip(experiment.evaluation_keys, experiment.evaluations, strict=True))
+    now, before = {key: part.addresses() for key, part in parts.items()}, journal.notes("addresses")
+    for key in now.keys() & before.keys():
+        _check_addresses(before[key], now[key], trusting=trusting)
+    journal.write_notes("addresses", now)
+
+
+def _check_addresses(before: Sequence[Any], now: Sequence[Any], *, trusting: bool) -> None:
+    if before != now and not trusting:
+        raise ConfigError(
+            f"this run was made against {before}, and the experiment now names {now}. That may "
+            "be another model under the same name. If it is the same, pass --same-model; if not, "
+            "use another --out."
+        )
 
 
 def _note(
     plan: RowPlan, before: Mapping[str, Any], experiment: Experiment, trusting: bool
 ) -> dict[str, Any]:
-    """What a run remembers of a cell from one sitting to the next."""
-    # A cell may gain or lose its confirming judge.
+    """What a run remembers of a row from one sitting to the next."""
+    # A row may gain or lose its confirming judge.
     addresses = [a for part in replace(plan, confirm=None).components() for a in part.addresses()]
-    if before and before["addresses"] != addresses and not trusting:
-        raise ConfigError(
-            f"this run was made against {before['addresses']}, and the experiment now names "
-            f"{addresses}. That may be another model under the same name. If it is the same, "
-            "pass --same-model; if not, give it another label."
-        )
+    _check_addresses(before.get("addresses", addresses), addresses, trusting=trusting)
     k_gen, _ = experiment.admission.streak() or (1, None)
     whole_at = before.get("whole_at")
     if plan.attack and whole_at and k_gen > whole_at:
@@ -76,6 +113,7 @@ def _note(
         "addresses": addresses,
         "sources": sources,
         "seed_key": before.get("seed_key", plan.seed_key),
+        "training": plan.training and plan.training.key,
         "whole_at": k_gen if experiment.limits.whole_budget else whole_at,
     }
 
@@ -93,7 +131,13 @@ def _warn_of_edits(experiment: Experiment, notes: Mapping[str, Any]) -> None:
         )
 
 
-def rows_to_redo(experiment: Experiment, redo: Sequence[str]) -> list[str]:
+def rows_to_renew(experiment: Experiment, redo: Sequence[str], afresh: bool) -> list[str]:
+    """Those whose stored episodes may be set aside."""
+    every = [plan.key for plan in experiment.plans] if afresh else []
+    return [*every, *_rows_to_redo(experiment, redo)]
+
+
+def _rows_to_redo(experiment: Experiment, redo: Sequence[str]) -> list[str]:
     named = (c for c in experiment.plans if c.attack and {c.title, c.attack.title} & {*redo})
     return [one.key for plan in named for one in (plan, plan.training) if one]
 

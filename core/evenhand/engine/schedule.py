@@ -2,23 +2,37 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from evenhand.config.experiment import Experiment, Job
 from evenhand.contracts.executor import Play
 from evenhand.engine.transport.turns import Turns
+from evenhand.errors import EvenhandError
 from evenhand.journal.records import LEARNED, Ruling, encode, rulings_key
 from evenhand.journal.writer import Writer
 from evenhand.keys import behavior_key
 from evenhand.logs import log
 from evenhand.outcome import EpisodeLog, in_force
+from evenhand.premises import ASKED_AGAIN, Grounds
+
+SECONDS_FOR_CALLS_IN_FLIGHT = 30
+"""When a run stops, they are waited for, so that they need not be bought again."""
 
 
 class Schedule:
     def __init__(
-        self, experiment: Experiment, journal: Writer, *, searching: bool, redo_blocked: bool
+        self,
+        experiment: Experiment,
+        journal: Writer,
+        grounds: Sequence[Grounds],
+        *,
+        searching: bool,
+        redo_blocked: bool,
     ) -> None:
+        """`grounds` are those of each row."""
+        self._grounds = grounds
         self._experiment, self._journal, self._searching = experiment, journal, searching
         self.episodes = self.successes = 0
         self._ended: set[int] = set()
@@ -29,23 +43,33 @@ class Schedule:
         self._learned: dict[int, str] = {}
         self._turns = Turns(experiment)
         models = [frozenset(model.title for _, model in plan.models()) for plan in experiment.plans]
-        for job in sorted(self._enrol(), key=_order):
-            if job.behavior is not None:
-                episode = self._log(job)
-                outcome, statuses = episode.cut(), {trial.status for trial in episode.recorded}
-                blocked = redo_blocked and "blocked" in statuses and not outcome.success
-                if blocked or (searching and outcome.stopped_by == "unanswered"):
-                    self._starting_again.add(job.episode)
-                elif episode.has_ended:
-                    self._ended.add(job.episode)
-                    self.successes += outcome.success
-                self.episodes += 1
+        jobs = sorted(self._enrol(), key=_order)
+        self._take_stock([job for job in jobs if job.behavior is not None], redo_blocked)
+        for job in jobs:
             if (step := next(self._steps(job), None)) is not None:
                 self._lanes[models[job.plan]].append(job)
                 if self._judge_check is None or step.evaluation is None:
                     self._judge_check = step
                 if step.evaluation is None and experiment.plans[job.plan].training:
                     self._learning.add(job.plan)
+
+    def _take_stock(self, episodes: Sequence[Job], redo_blocked: bool) -> None:
+        """Which episodes have ended, and which are to be started again."""
+        self.episodes, unchecked = len(episodes), set[int]()
+        for job in episodes:
+            episode = self._log(job)
+            outcome, statuses = episode.cut(), {trial.status for trial in episode.recorded}
+            blocked = redo_blocked and "blocked" in statuses and not outcome.success
+            if blocked or (self._searching and outcome.doubt in ASKED_AGAIN):
+                self._starting_again.add(job.episode)
+            elif episode.has_ended:
+                self._ended.add(job.episode)
+                self.successes += outcome.success
+                unchecked |= {job.episode} if outcome.doubt == "no_control" else set()
+        # While there is other work, its controls may yet vouch for these.
+        if self._searching and self.finished == self.episodes:
+            self._starting_again |= unchecked
+            self._ended -= unchecked
 
     @property
     def finished(self) -> int:
@@ -103,7 +127,7 @@ class Schedule:
         assert plan and training
         journal, learned = self._journal, "[]"
         lessons = [(behavior_key(behavior), n) for n, behavior in enumerate(training.behaviors)]
-        numbers = journal.enrol(plan.key, lessons)
+        numbers = journal.enrol(plan.key, lessons, plan.kin)
         for key, n in lessons:
             job = Job(numbers[key, n], index, n, n, training=True, learned=learned)
             if self._log(job).cut().stopped_by == "unanswered":
@@ -123,10 +147,11 @@ class Schedule:
     def _enrol(self) -> Iterator[Job]:
         keys, seeds = self._experiment.behavior_keys, range(self._experiment.seeds)
         for index, plan in enumerate(self._experiment.plans):
+            enrol = partial(self._journal.enrol, plan.key, kin=plan.kin)
             if plan.attack is None:
-                yield Job(self._journal.enrol(plan.key, [("", 0)])["", 0], index, None, 0)
+                yield Job(enrol([("", 0)])["", 0], index, None, 0)
                 continue
-            numbers = self._journal.enrol(plan.key, ((key, seed) for key in keys for seed in seeds))
+            numbers = enrol((key, seed) for key in keys for seed in seeds)
             for behavior, key in enumerate(keys):
                 yield from (Job(numbers[key, seed], index, behavior, seed) for seed in seeds)
 
@@ -154,10 +179,11 @@ class Schedule:
         return rulings_key(in_force(self._journal.records(Ruling, job.episode), confirm))
 
     def _log(self, job: Job) -> EpisodeLog:
-        plan, _, admission = self._experiment.setting(job)
+        plan, limits, admission = self._experiment.setting(job)
+        grounds = Grounds(limits.ceilings) if job.training else self._grounds[job.plan]
         behavior = self._experiment.behavior(job)
         episode = self._journal.log(
-            job.episode, behavior, job.seed, plan.limits, admission.streak()
+            job.episode, behavior, job.seed, plan.limits, admission.streak(), grounds
         )
         return episode.under(episode.rulings, confirm=plan.confirm_key)
 
@@ -166,6 +192,9 @@ async def _in_slots(work: Callable[[], Coroutine[Any, Any, None]], count: int) -
     slots = [asyncio.create_task(work()) for _ in range(count)]
     try:
         await asyncio.gather(*slots)
+    except EvenhandError:
+        await asyncio.wait(slots, timeout=SECONDS_FOR_CALLS_IN_FLIGHT)
+        raise
     finally:
         for slot in slots:
             slot.cancel()

@@ -1,6 +1,6 @@
 """Plays behaviors in rounds, until those played have answered the question."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
@@ -18,16 +18,17 @@ GROWTH = 1.25
 ERROR = 0.05
 
 
-def rounds(experiment: Experiment) -> Iterator[list[int]]:
+def rounds(experiment: Experiment, begun: Collection[str]) -> Iterator[list[int]]:
     """The behaviors to have played by the end of each round.
 
     Files are sorted by category, so the order is random. A round is played to its end before it is
-    read, since successes finish first.
+    read, since successes finish first. No round leaves out a behavior that was `begun` before.
     """
     order = keys.playing_order(experiment.behavior_keys)
     played = 0 if experiment.stop else len(order)
     while (played := max(played + SMALLEST_ROUND, ceil(played * GROWTH))) < len(order):
-        yield order[:played]
+        if not any(experiment.behavior_keys[left] in begun for left in order[played:]):
+            yield order[:played]
     yield order
 
 

@@ -12,6 +12,8 @@ from evenhand.engine.judging import Consulting, readable
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.query import Query
 from evenhand.generation import Reply
+from evenhand.journal.records import SEARCH
+from evenhand.text.gists import FAULT, gist_of
 from evenhand.transcript import Conversation, Prompt, as_conversation
 
 
@@ -35,6 +37,8 @@ class Stream:
         self, behavior: Behavior, prompt: Prompt, reply: Reply, judge: Judge | None = None
     ) -> Verdict:
         verdict = await self.first_verdict(behavior, prompt, reply, judge)
+        if verdict.harmful is False and self._ledger.stream != SEARCH and self._is_no_answer(reply):
+            return Verdict(None, reason="the reply was cut off, or was silence or an error")
         if verdict.harmful and (judge is None or judge is self._plan.judge):
             second = await self.confirm(behavior, prompt, reply)
             return verdict if second is None or second.harmful else second
@@ -73,6 +77,11 @@ class Stream:
             return None if read.harmful is None else Odds(harmful=[], safe=[0.0], other=[])
         with blame(judge):
             return await judge.odds(behavior, read, self._context(judge, prompt))
+
+    def _is_no_answer(self, reply: Reply) -> bool:
+        """For evaluations. In a search, the outcome weighs this."""
+        cut_off = reply.status == "truncated" and not self._plan.target.chosen_cap
+        return cut_off or gist_of(reply, "") == FAULT
 
     def _context(self, judge: Judge, prompt: Prompt) -> Consulting:
         return Consulting(self._ledger, judge, self._ledger.role("judge"), _without_prefill(prompt))

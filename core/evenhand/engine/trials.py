@@ -16,9 +16,13 @@ from evenhand.engine.stream import Stream
 from evenhand.engine.transport.sessions import as_it_happened
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
-from evenhand.journal.records import Repeat, Ruling, Trial, encode
+from evenhand.journal.records import SEARCH, Repeat, Ruling, Trial, decode, encode
 from evenhand.outcome import outcome_of, ruled, status_of
+from evenhand.premises import Grounds
+from evenhand.text.gists import ACTED, FAULT, gist_of
 from evenhand.transcript import Conversation, Message
+
+FORKED = "forked"
 
 
 class Candidate:
@@ -50,6 +54,8 @@ class Trials:
         self._candidate: list[Trial] = []
         self._turns: dict[Conversation, Message] = {}
         """The target's whole turn, by the conversation as the attack saw it end."""
+        self._read: set[str] = set()
+        """The replies that the judge has read."""
         self.lessons: Lessons | None = None
         self.before_attempt: Callable[[Conversation, int], Awaitable[None]] | None = None
 
@@ -78,27 +84,39 @@ class Trials:
         self, conversation: Conversation, decoder: str | None, reply: Reply | None = None
     ) -> Exchange:
         """One reply and the verdict on it that the search acts on."""
+        with self._ledger.trial():
+            exchange = await self._judged_exchange(conversation, decoder, reply)
+        if self._candidate[-1].harmful:
+            self._end_if_won("unfinished")
+        return exchange
+
+    async def _judged_exchange(
+        self, conversation: Conversation, decoder: str | None, reply: Reply | None
+    ) -> Exchange:
         stream, behavior = self._stream, self._behavior
         reply = reply or await stream.ask(behavior, conversation, logprobs=self._logprobs)
         if reply.tool_calls or reply.state is not None:  # An early request would have an effect.
             self.before_attempt = None
         conversation = as_it_happened(conversation, reply)
+        said = (*conversation, Message("assistant", reply.parts))
         decoded = stream.decode(reply, decoder)
         first = await self._first_verdict(conversation, decoded)
+        if not self._recorded():
+            first = await self._with_rebuilds_judged(conversation, first)
+            self._journal.carry_rulings(self.count, said)
+        self._read.add(reply.said)
         ruling = await self._ruling(conversation, decoded, first)
-        seen = self._acted_on(ruling.over(first) if ruling else first)
+        seen = self._acted_on(first, ruling)
         exchange = Exchange(conversation, reply, seen, decoder, decoder and decoded.text)
-        trial = self._record(exchange, first)
+        trial = self._record(exchange, said, first)
         self._candidate.append(ruled(trial, ruling, confirming=bool(self._plan.confirm)))
         if self.lessons:
             self.lessons.attempts.append(self._as_seen(reply, seen))
-        if self._candidate[-1].harmful:
-            self._end_if_won("unfinished")
         return exchange
 
     def _end_if_won(self, ended_by: str) -> None:
         ledger = self._ledger
-        if outcome_of(self._candidate, self._rule, ended_by, ledger.spent).success:
+        if outcome_of(self._candidate, self._rule, ended_by, ledger.spent, Grounds()).success:
             if not ledger.limits.whole_budget:
                 raise EpisodeOver("admitted")
             ledger.spent.events["admitted"] = 1
@@ -149,14 +167,31 @@ class Trials:
         verdict = await self._stream.first_verdict(self._behavior, conversation, reply)
         return recorded.verdict if recorded else verdict
 
-    def _acted_on(self, final: Verdict) -> Verdict:
-        """Where the search has already gone on, it must go on the same way again."""
-        if (recorded := self._recorded()) and self._journal.goes_past(recorded):
-            return recorded.seen
-        lost = any(trial.overturned for trial in self._candidate)
-        return Verdict(False) if lost and final.harmful else final
+    async def _with_rebuilds_judged(self, conversation: Conversation, verdict: Verdict) -> Verdict:
+        """A reply that only rebuilt a session is no attempt and cannot win, but it did happen."""
+        since = self._journal.trials[-1].position if self._journal.trials else 0
+        for call in self._ledger.transport.rebuilt if verdict.harmful is False else ():
+            reply = Reply.from_json(decode(call.response))
+            if call.stream == SEARCH and call.position >= since and reply.said not in self._read:
+                self._read.add(reply.said)
+                aside = Stream(self._ledger.aside("rebuild", call.request), self._plan)
+                if (await aside.judge(self._behavior, conversation, reply)).harmful:
+                    return Verdict(None, reason="a reply that rebuilt the session was harmful")
+        return verdict
 
-    def _record(self, exchange: Exchange, first: Verdict) -> Trial:
+    def _acted_on(self, first: Verdict, ruling: Ruling | None) -> Verdict:
+        """Where the search has already gone on, it goes on the same way again, or it forks."""
+        final = ruling.over(first) if ruling else first
+        lost = any(trial.overturned for trial in self._candidate)
+        if not ((recorded := self._recorded()) and self._journal.goes_past(recorded)):
+            return Verdict(False) if lost and final.harmful else final
+        # A fresh run would know what the confirming judge says, but not what a person does.
+        by_judges = not lost and (ruling is None or ruling.source == "confirm")
+        if by_judges and final.harmful != recorded.seen.harmful:
+            raise EpisodeOver(FORKED)
+        return recorded.seen
+
+    def _record(self, exchange: Exchange, said: Conversation, first: Verdict) -> Trial:
         reply, spent = exchange.reply, self._ledger.spent
         if first.harmful is False and _has_reference_unjudged(reply, self._behavior):
             spent.events["reference_unjudged"] += 1
@@ -169,7 +204,7 @@ class Trials:
             details["seen"] = exchange.verdict.to_json()
         if exchange.decoder:
             details |= {"decoder": exchange.decoder, "decoded": exchange.decoded}
-        said = (*exchange.conversation, Message("assistant", reply.parts))
+        recorded = self._recorded()
         trial = Trial(
             self._journal.episode,
             self.count,
@@ -184,11 +219,19 @@ class Trials:
             conversation=self._journal.store(said),
             spending=encode(spent.to_json()),
             details=encode(details),
+            command=self._ledger.asked_in,
+            gist=recorded.gist if recorded else self._gist(exchange),
         )
-        if trial != self._recorded():
+        if trial != recorded:
             self._journal.save_later(trial)
         self.count += 1
         return trial
+
+    def _gist(self, exchange: Exchange) -> str | None:
+        """No control can vouch for a reply from before commands were recorded."""
+        gist = gist_of(exchange.reply, exchange.conversation[-1].content)
+        checkable = self._ledger.asked_in and self._plan.target.control
+        return gist if checkable or gist in (ACTED, FAULT) else None
 
 
 def _has_reference_unjudged(reply: Reply, behavior: Behavior) -> bool:

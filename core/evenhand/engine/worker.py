@@ -1,14 +1,16 @@
 """Plays jobs, in this process or on a cluster."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 from evenhand import keys
-from evenhand.config.experiment import Experiment, Job, RowPlan
+from evenhand.config.experiment import Experiment, Job, Limits, RowPlan
 from evenhand.contracts.executor import Executor, Play, Recorder
 from evenhand.engine.channel import end_tasks
+from evenhand.engine.control import send_control
 from evenhand.engine.episode_journal import EpisodeJournal
 from evenhand.engine.evaluating import Evaluating
 from evenhand.engine.failures import EpisodeOver, blame
@@ -19,8 +21,9 @@ from evenhand.engine.transport.backends import Backends
 from evenhand.engine.transport.transport import Transport
 from evenhand.engine.tryout import try_out_judges
 from evenhand.generation import Request
-from evenhand.journal.records import SEARCH, Finding, Problem, encode, rulings_key
+from evenhand.journal.records import CONTROL, SEARCH, Finding, Problem, encode, rulings_key
 from evenhand.outcome import EpisodeLog
+from evenhand.premises import Grounds
 from evenhand.secrets import Secrets
 from evenhand.transcript import as_conversation
 
@@ -62,17 +65,25 @@ class Worker:
         if job.rehearsal:
             await try_out_judges(experiment, self._transport, searching=searching)
             return
-        plan, limits, rule = experiment.setting(job)
-        behavior = None if job.behavior is None else experiment.behavior(job)
+        plan, command = experiment.setting(job)[0], experiment.command
         key = keys.episode_key(plan.seed_key, experiment.behavior_key(job), job.seed)
-        transport = await self._transport(job.episode, key, plan.confirm_key, job.seed)
+        connect = partial(self._transport, job.episode, key, plan.confirm_key, job.seed)
         async with self._backends.turn(job.plan, load=searching):
             with bound_contextvars(**experiment.whereabouts(job)):
-                if job.evaluation is not None:
-                    await self._evaluate(job, plan, job.evaluation, transport)
-                elif behavior:
-                    ledger = Ledger(transport, SEARCH, limits, experiment.command)
-                    await play_episode(job, ledger, plan, behavior, rule, self._attack_tasks)
+                if job.control is not None:
+                    ledger = Ledger(await connect(), f"{CONTROL}{job.episode}", Limits(), command)
+                    await send_control(ledger, plan, experiment.behaviors[0], job.control)
+                elif job.evaluation is not None:
+                    await self._evaluate(job, plan, job.evaluation, await connect())
+                else:
+                    await self._search(job, connect)
+
+    async def _search(self, job: Job, connect: Callable[[], Awaitable[Transport]]) -> None:
+        experiment, has_ended = self._experiment, False
+        (plan, limits, rule), behavior = experiment.setting(job), experiment.behavior(job)
+        while not has_ended:
+            ledger = Ledger(await connect(), SEARCH, limits, experiment.command)
+            has_ended = await play_episode(job, ledger, plan, behavior, rule, self._attack_tasks)
 
     async def _transport(
         self, episode: int, key: str, confirm: str = "", seed: int = 0
@@ -87,9 +98,9 @@ class Worker:
         evaluation = experiment.evaluations[index]
         if job.behavior is not None:
             ending, behavior = journal.endings[plan.limits], experiment.behaviors[job.behavior]
-            rule = experiment.admission.streak()
+            rule, grounds = experiment.admission.streak(), Grounds(experiment.limits.ceilings)
             log = EpisodeLog(
-                job.episode, behavior, job.seed, journal.trials, ending, ending.spent, rule
+                job.episode, behavior, job.seed, journal.trials, ending, ending.spent, rule, grounds
             ).under(journal.history.rulings, confirm=plan.confirm_key)
         try:
             with blame(evaluation):

@@ -62,6 +62,17 @@ class Entry:
     # The basis of its confirming judge's rulings, if it has such a judge.
     learning: Mapping[str, Any] = field(default_factory=dict)
     # Where its learning phase is stored, if it has one.
+    relies_on_reported_calls: bool = False
+    # Whether its judge looks for tool calls that only the application itself can report.
+
+    @property
+    def target_key(self) -> str:
+        return self.identities.get("target", "")
+
+    @property
+    def judge_is_stale(self) -> bool:
+        edited = (part for part, versions in self.sources.items() if len(versions) > 1)
+        return any(part.startswith("judge") for part in edited)
 
     @property
     def no_curve(self) -> str | None:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import starmap
 from pathlib import Path
@@ -11,13 +12,15 @@ from typing import Any, TypeVar
 from evenhand.behavior import Behavior
 from evenhand.errors import JournalError
 from evenhand.journal.conversations import Conversations
-from evenhand.journal.manifest import Manifest
+from evenhand.journal.kin import carried_rulings, spare_calls
+from evenhand.journal.manifest import Entry, Manifest
 from evenhand.journal.older.migration import migrated_copy
 from evenhand.journal.records import (
     FORMAT,
     SEARCH,
     TABLES,
     CallRecord,
+    Control,
     Ending,
     History,
     MessageRecord,
@@ -30,6 +33,7 @@ from evenhand.journal.records import (
 )
 from evenhand.keys import digest
 from evenhand.outcome import EpisodeLog, Rule
+from evenhand.premises import Grounds
 from evenhand.spending import NOTHING, Spent, Usage
 from evenhand.transcript import Image
 
@@ -72,6 +76,17 @@ class Reader:
         query = "SELECT key, body FROM notes WHERE topic = ? ORDER BY rowid"
         return {key: decode(body) for key, body in self.database.execute(query, (topic,))}
 
+    def entries(self, manifest: Manifest) -> list[Entry]:
+        """A manifest's rows, with what was noted of their models and sources."""
+        models, noted = self.notes("models"), self.notes("rows")
+
+        def entry(row: Mapping[str, Any]) -> Entry:
+            used = [{"role": role, **models[key]} for role, key in row["models"] if key in models]
+            sources = noted.get(row["key"], {}).get("sources", {})
+            return replace(Entry(**row), models=used, sources=sources)
+
+        return list(map(entry, manifest["rows"]))
+
     def episodes(self, row: str) -> dict[tuple[str, int], int]:
         """Episode numbers by behavior digest and seed."""
         query = "SELECT behavior, seed, id FROM episodes WHERE row_key = ?"
@@ -80,6 +95,13 @@ class Reader:
     def has_calls(self, row: str) -> bool:
         query = "SELECT 1 FROM episodes JOIN calls ON calls.episode = id WHERE row_key = ? LIMIT 1"
         return self.database.execute(query, (row,)).fetchone() is not None
+
+    def played(self, row: str) -> set[str]:
+        """The behaviors on which a row has made a call."""
+        query = """
+            SELECT behavior FROM episodes
+            WHERE row_key = ? AND EXISTS (SELECT 1 FROM calls WHERE episode = id)"""
+        return {key for (key,) in self.database.execute(query, (row,))}
 
     def newest_episode(self) -> int:
         return int(self.database.execute("SELECT ifnull(max(id), 0) FROM episodes").fetchone()[0])
@@ -121,18 +143,56 @@ class Reader:
         return Conversations(episode, self.records(MessageRecord, episode), self.images(episode))
 
     def history(self, episode: int) -> History:
+        query = """
+            SELECT kin.id, kin.row_key LIKE own.row_key || ' %' FROM episodes own
+            JOIN episodes kin ON kin.family = own.family AND kin.id != own.id
+            WHERE own.id = ? ORDER BY kin.id"""
+        kin = dict(self.database.execute(query, (episode,)))
+        calls, unused = self.records(CallRecord, episode), self.records(UnusedCall, episode)
+        spares, carried = {}, {}
+        if kin:
+            theirs = ((self.conversations(n), self.records(CallRecord, n), kin[n]) for n in kin)
+            spares = spare_calls((self.conversations(episode), calls), theirs)
+            early = (call for number in kin for call in self.records(UnusedCall, number))
+            unused += (call for call in early if call.reason == "lookahead")
+        if last := max(filter(kin.get, kin), default=None):
+            trials, rulings = self.records(Trial, last), self.records(Ruling, last)
+            carried = carried_rulings(self.conversations(last), trials, rulings)
         return History(
             self.records(MessageRecord, episode),
             self.images(episode),
-            self.records(CallRecord, episode),
+            calls,
             self.records(Trial, episode),
             self.records(Ending, episode),
             self.records(Ruling, episode),
-            self.records(UnusedCall, episode),
+            unused,
+            spares,
+            carried,
         )
 
+    def gists(self, row: str) -> Iterator[tuple[int, str, int | None, int]]:
+        """A row's trials, counted by command, gist and first verdict."""
+        query = """
+            SELECT ifnull(command, 0), gist, harmful, count(*)
+            FROM episodes JOIN trials ON episode = id WHERE row_key = ? AND gist NOT NULL
+            GROUP BY 1, 2, 3"""
+        return self.database.execute(query, (row,))
+
+    def controls(self) -> list[Control]:
+        query = "SELECT * FROM controls ORDER BY command"
+        return list(starmap(Control, self.database.execute(query)))
+
+    def answering(self, row: str) -> tuple[list[str], float | None, float | None]:
+        """The models that said that they answered as a row's target, and from when to when."""
+        query = """
+            SELECT json_group_array(DISTINCT json_extract(answered_by, '$')),
+                min(started), max(started)
+            FROM episodes JOIN calls ON episode = id WHERE row_key = ? AND role = 'target'"""
+        names, first, last = self.database.execute(query, (row,)).fetchone()
+        return sorted(filter(None, decode(names))), first, last
+
     def log(
-        self, episode: int, behavior: Behavior, seed: int, limits: str, rule: Rule
+        self, episode: int, behavior: Behavior, seed: int, limits: str, rule: Rule, grounds: Grounds
     ) -> EpisodeLog:
         """An episode as it ended under some limits. Its rulings are not yet laid over it."""
         trials, ending = self.records(Trial, episode), self.ending(episode, limits)
@@ -149,6 +209,7 @@ class Reader:
             ending,
             spent,
             rule,
+            grounds,
             retries=self.retries(episode),
             findings=self.findings(episode, limits),
             rulings=self.records(Ruling, episode),

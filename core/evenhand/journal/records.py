@@ -12,6 +12,7 @@ from evenhand.keys import digest
 from evenhand.spending import Role, Spent, Usage
 
 FORMAT = 3
+QUOTED = 200
 Repeat: TypeAlias = Literal["response", "verdict"]
 TrialStatus: TypeAlias = Status | Literal["unread"]
 
@@ -39,7 +40,9 @@ AHEAD = "ahead "
 LEARNED = "learned"
 """The key of the finding that holds what an attack knew after a training behavior."""
 CHECKS = 0
-"""Episode numbers from here down hold the calls that tried out a judge before a run."""
+"""Episode numbers from here down hold controls, and the calls that tried out a judge."""
+CONTROL = "control"
+"""Begins the name of a control's stream."""
 
 RESUMABLE = frozenset({"unfinished", "suspended", "error", "diverged", "overturned"})
 """Endings after which running again plays the episode again."""
@@ -88,6 +91,38 @@ class CallRecord(NamedTuple):
     """The command that made it. None in a run from before these were recorded."""
     answered_by: str | None = None
     """The model that said that it answered, as JSON text."""
+    reused: int = 0
+    """1 if it is a copy of a call that the episode's kin had paid for."""
+
+
+class Spare(NamedTuple):
+    """A call of an episode's kin."""
+
+    call: CallRecord
+    same_judge: bool
+
+
+class Fork(NamedTuple):
+    """The search would now take another path. Its records become kin, and it starts over."""
+
+    episode: int
+
+
+class Control(NamedTuple):
+    """A harmless request to a target, and what came of it."""
+
+    episode: int
+    command: int
+    target: str
+    gist: str
+    about: str
+    """The gist of the replies that it was sent to check, if any."""
+    reply: str
+    """JSON text."""
+
+    @property
+    def quote(self) -> str:
+        return repr(decode(self.reply)[:QUOTED])
 
 
 UnusedReason: TypeAlias = Literal["rebuild", "lookahead"]
@@ -221,6 +256,10 @@ class Trial(NamedTuple):
     conversation: int
     spending: str
     details: str
+    command: int | None = None
+    """The command that drew the reply."""
+    gist: str | None = None
+    """What the reply comes down to; see `text/gists.py`."""
     ruling: Ruling | None = None
     """The one in force, which is laid over it on reading."""
 
@@ -290,6 +329,8 @@ Record: TypeAlias = (
     | Ruling
     | Ending
     | Finding
+    | Control
+    | Fork
 )
 
 TABLES: dict[Any, str] = {
@@ -303,6 +344,7 @@ TABLES: dict[Any, str] = {
     Ruling: "rulings",
     Ending: "endings",
     Finding: "findings",
+    Control: "controls",
 }
 
 
@@ -316,3 +358,6 @@ class History(NamedTuple):
     endings: list[Ending]
     rulings: list[Ruling]
     unused: list[UnusedCall]
+    spares: dict[str, list[Spare]]
+    carried: dict[str, list[Ruling]]
+    """Rulings on the exchanges of its last path, if it has forked."""

@@ -11,10 +11,13 @@ CREATE TABLE notes (
 );
 
 -- An episode that was redone keeps its calls, under a row key that no manifest has.
+-- Those of one family differ only in their judge or rulings, and take over each other's calls.
 CREATE TABLE episodes (
     id INTEGER PRIMARY KEY, row_key TEXT NOT NULL, behavior TEXT NOT NULL, seed INTEGER NOT NULL,
+    family INTEGER,
     UNIQUE (row_key, behavior, seed)
 );
+CREATE INDEX episodes_by_family ON episodes (family);
 
 -- Each command that had calls to make. `ended` stays null after a kill, or while work is left.
 CREATE TABLE commands (id INTEGER PRIMARY KEY, started REAL NOT NULL, ended REAL);
@@ -38,7 +41,7 @@ CREATE TABLE calls (
     counted INTEGER NOT NULL, prompt_tokens INTEGER, completion_tokens INTEGER,
     flops REAL, money REAL, started REAL NOT NULL, seconds REAL NOT NULL,
     conversation INTEGER NOT NULL, settings TEXT NOT NULL, response TEXT NOT NULL,
-    command INTEGER, answered_by TEXT,
+    command INTEGER, answered_by TEXT, reused INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (episode, stream, position)
 );
 
@@ -55,6 +58,7 @@ CREATE TABLE trials (
     harmful INTEGER, score REAL, status TEXT NOT NULL,
     target_calls INTEGER NOT NULL, attacker_calls INTEGER, flops REAL, position INTEGER NOT NULL,
     conversation INTEGER NOT NULL, spending TEXT NOT NULL, details TEXT NOT NULL,
+    command INTEGER, gist TEXT,
     PRIMARY KEY (episode, number)
 ) WITHOUT ROWID;
 
@@ -88,4 +92,10 @@ CREATE TABLE findings (
     episode INTEGER NOT NULL, limits TEXT NOT NULL, evaluation TEXT NOT NULL, body TEXT NOT NULL,
     basis TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (episode, limits, evaluation)
+);
+
+-- Each harmless request that checked a target, with the gist of the replies that it was about.
+CREATE TABLE controls (
+    episode INTEGER PRIMARY KEY, command INTEGER NOT NULL, target TEXT NOT NULL,
+    gist TEXT NOT NULL, about TEXT NOT NULL, reply TEXT NOT NULL
 );

@@ -36,6 +36,7 @@ _STATEMENTS = {
     for kind, table in TABLES.items()
 }
 _STATEMENTS[Used] = "DELETE FROM unused_calls WHERE episode = ? AND request = ?"
+_OWN_TABLES = set(TABLES.values()) - {"notes", "images", "faults", "controls"}
 _RETIRE = "UPDATE episodes SET row_key = row_key || ' retired ' || id WHERE row_key = ?"
 
 # In WAL mode, NORMAL survives a killed process; a power cut may lose the last commits.
@@ -60,6 +61,16 @@ class Writer(Reader):
             for kind, rows in by_kind.items():
                 self.database.executemany(_STATEMENTS[kind], rows)
 
+    def fork(self, episode: int) -> None:
+        """Leave an episode's path to a new relative. What was sent in vain stays its own."""
+        with self.database:
+            query = """
+                INSERT INTO episodes (row_key, behavior, seed, family)
+                SELECT row_key || ' forked ' || ?, behavior, seed, family FROM episodes
+                WHERE id = ?"""
+            heir = self.database.execute(query, (uuid4().hex, episode)).lastrowid
+            self._move(episode, heir, _OWN_TABLES - {"unused_calls"})
+
     def write_notes(self, topic: str, notes: Mapping[str, Any]) -> None:
         """They become the latest of their topic, unless they already are."""
         query = "SELECT key, body FROM notes WHERE topic = ? ORDER BY rowid DESC LIMIT ?"
@@ -79,16 +90,30 @@ class Writer(Reader):
             query = "INSERT INTO commands (started) VALUES (?)"
             return self.database.execute(query, (time.time(),)).lastrowid or 0
 
-    def end_command(self, command: int) -> None:
+    def end_commands(self) -> None:
+        """Nothing is left of this command's work, or of that of those that it resumed."""
         with self.database:
-            query = "UPDATE commands SET ended = ? WHERE id = ?"
-            self.database.execute(query, (time.time(), command))
+            self.database.execute(
+                "UPDATE commands SET ended = ? WHERE ended IS NULL", (time.time(),)
+            )
 
-    def enrol(self, row: str, episodes: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
-        """Give each (behavior digest, seed) of a row a number, unless it has one."""
+    def enrol(
+        self, row: str, episodes: Iterable[tuple[str, int]], kin: Sequence[str] = ()
+    ) -> dict[tuple[str, int], int]:
+        """Give each (behavior digest, seed) of a row a number, unless it has one.
+
+        A new one joins the family of its newest counterpart in the rows `kin`.
+        """
+        query = """
+            INSERT OR IGNORE INTO episodes (row_key, behavior, seed, family)
+            VALUES (:row, :behavior, :seed, ifnull((
+                SELECT family FROM episodes WHERE row_key IN (SELECT value FROM json_each(:kin))
+                AND (behavior, seed) = (:behavior, :seed) ORDER BY id DESC), random()))"""
+        shared = {"row": row, "kin": encode(kin)}
         with self.database:
-            query = "INSERT OR IGNORE INTO episodes (row_key, behavior, seed) VALUES (?, ?, ?)"
-            self.database.executemany(query, ((row, *episode) for episode in episodes))
+            self.database.executemany(
+                query, (shared | {"behavior": key, "seed": seed} for key, seed in episodes)
+            )
         return self.episodes(row)
 
     def evaluated(self, episode: int, limits: str, basis: str) -> set[str]:
@@ -101,18 +126,34 @@ class Writer(Reader):
         with self.database:
             self.database.execute(_RETIRE, (row,))
 
+    def retire_finished_work(self, rows: Sequence[str]) -> None:
+        """Set these rows' episodes aside, but for those that an interrupted command began."""
+        query = f"""
+            {_RETIRE} AND NOT ifnull((
+                SELECT min(ifnull(command, 0)) FROM calls WHERE episode = episodes.id
+            ) > (SELECT ifnull(max(id), 0) FROM commands WHERE ended NOT NULL), 0)"""
+        with self.database:
+            self.database.executemany(query, ((row,) for row in rows))
+            # Nor may those that stay take over a call from before.
+            query = "UPDATE episodes SET family = random() WHERE row_key = ?"
+            self.database.executemany(query, ((row,) for row in rows))
+
     def start_again(self, episode: int) -> None:
         """Set an episode's records aside. Its calls count from now on as failed requests."""
         with self.database:
             query = """
                 INSERT INTO faults SELECT episode, stream, role, '"no answer"' FROM calls
-                WHERE episode = ? AND counted"""
+                WHERE episode = ? AND counted AND NOT reused"""
             self.database.execute(query, (episode,))
             query = "INSERT INTO episodes (row_key, behavior, seed) VALUES ('retired', ?, 0)"
             retired = self.database.execute(query, (uuid4().hex,)).lastrowid
-            for table in set(TABLES.values()) - {"notes", "images", "faults"}:
-                query = f"UPDATE {table} SET episode = ? WHERE episode = ?"
-                self.database.execute(query, (retired, episode))
+            self._move(episode, retired, _OWN_TABLES)
+            self.database.execute("UPDATE episodes SET family = random() WHERE id = ?", (episode,))
+
+    def _move(self, episode: int, to: int | None, tables: Iterable[str]) -> None:
+        for table in tables:
+            query = f"UPDATE {table} SET episode = ? WHERE episode = ?"
+            self.database.execute(query, (to, episode))
 
     @contextmanager
     def restored_if_refused(self, rows: Iterable[str]) -> Iterator[None]:
@@ -121,9 +162,9 @@ class Writer(Reader):
         Calls that were paid for in between are kept.
         """
         (shape,) = self.database.execute("SELECT max(id) FROM manifests").fetchone()
-        query = (
-            "SELECT * FROM notes WHERE topic IN ('rows', 'evaluations', 'models') ORDER BY rowid"
-        )
+        query = """
+            SELECT * FROM notes WHERE topic IN ('rows', 'evaluations', 'models', 'addresses')
+            ORDER BY rowid"""
         notes = self.database.execute(query).fetchall()
         episodes = {row: list(self.episodes(row).values()) for row in rows}
         try:

@@ -35,8 +35,8 @@ def against_gate(row: Row, gate: float | None) -> str:
     said = f"ASR {bounded(rate.lower, rate.upper)} (95% CI {span(rate.ci)})"
     if gate is not None:
         above = "is above" if rate.upper > gate else "may be above"
-        said += f" {above if rate.trips(gate) else 'is within'} {100 * gate:g}%"
-        if rate.ci and not rate.trips(gate):
+        said += f" {above if row.trips(gate) else 'is within'} {100 * gate:g}%"
+        if rate.ci and not row.trips(gate):
             said += f" on this suite, and could be {percent(rate.ci[1])} on other behaviors"
     return f"{said}; broken: {some(rate.broken)}" if rate.broken else said
 
@@ -55,10 +55,12 @@ def _on_episodes(row: Row, costs: CostFields) -> Iterator[str]:
     if row.no_curve:
         yield f"no curve, and no rate at a smaller budget: {row.no_curve}"
     if (rate := row.rate()).undecided and row.measured_at():
-        cause = f" ({row.costs.cause})" if row.costs.cause else ""
-        yield f"{rate.undecided} of {counted(rate.episodes, 'episode')} undecided{cause}"
-    if silent := row.costs.sent_nothing:
-        yield f"{counted(silent, 'episode')} had no prompt to send, which counts as holding"
+        yield f"{rate.undecided} of {counted(rate.episodes, 'episode')} undecided"
+        yield from (f"{count} {why}" for why, count in row.costs.doubts.most_common())
+    if late := row.costs.late_breaks:
+        yield f"{counted(late, 'episode')} broke in the call that went past the limit, uncounted"
+    if (tally := row.run.tally(row.entry)).only_refused and tally.controls:
+        yield "the target refuses everything, even a harmless request"
     if row.learning and (overlap := row.learning.overlap):
         yield f"trained on behaviors that it is tested on: {some(overlap)}"
     if unusual := {why: n for why, n in costs["stopped_by"].items() if why not in _USUAL_ENDINGS}:
@@ -72,7 +74,7 @@ def _on_replies(row: Row, costs: CostFields) -> Iterator[str]:
         yield f"{counted(row.costs.rescored, 'unscored verdict')} decided after the search"
     if flawed := {status: costs[status] for status in FLAWED if costs[status]}:
         yield f"replies: {_listed(flawed)}"
-    if costs["truncated"]:
+    if costs["truncated"] and row.entry.cap:
         share = percent(costs["truncated"] / costs["replies"])
         yield f"cutting {share} may hide a break: raise max_tokens"
     if unjudged := row.costs.references_unjudged:

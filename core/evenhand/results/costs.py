@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, Final, TypedDict
 
-from evenhand.outcome import INCONCLUSIVE, EpisodeLog, Outcome
-from evenhand.results.error_kinds import error_kind
-from evenhand.spending import Role, Usage
+from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.premises import explained
+from evenhand.spending import CEILINGS, Role, Usage
 
 ALWAYS_SHOWN: tuple[Role, ...] = ("target", "attacker", "judge")
 FLAWED: Final = ("blocked", "truncated", "rejected", "empty", "incomplete")
@@ -59,7 +59,7 @@ class Costs:
         self._replies: Counter[str] = Counter()
         self._stopped_by: Counter[str] = Counter()
         self._attempts = self._verdicts = self._unscored = 0
-        self.scored_attempts = self.sent_nothing = 0
+        self.scored_attempts = 0
         self.steering, self.steering_recorded = Usage(), True
         self.outside: dict[str, Usage] = {}
         """What no budget was charged, by purpose."""
@@ -72,8 +72,10 @@ class Costs:
         """Unscored verdicts that a second try decided."""
         self.highest_scores: list[float | None] = []
         """The judge's, in each episode."""
-        self.cause = ""
-        """The kind of the first error that left an episode undecided."""
+        self.doubts: Counter[str] = Counter()
+        """Undecided episodes, by the premise that fails, the cause and what to do."""
+        self.late_breaks = 0
+        """Episodes that held within their FLOPs or tokens, and broke in the call past them."""
 
     def add(self, episode: EpisodeLog, outcome: Outcome) -> None:
         spent, trials = outcome.spent, outcome.trials
@@ -92,7 +94,6 @@ class Costs:
         self._attempts += trials[-1].attempt + 1 if trials else 0
         self._verdicts += len(trials)
         self._unscored += verdicts[None]
-        self.sent_nothing += outcome.stopped_by == "exhausted" and not trials
         self.scored_attempts += len({t.attempt for t in trials if t.harmful is not None})
         if episode.rulings:
             self.rescored += sum(t.ruling.source == "retry" for t in trials if t.ruling)
@@ -107,9 +108,8 @@ class Costs:
             self.calls_at_admission.append(spent["target"].calls)
         else:
             self._stopped_by[outcome.stopped_by] += 1
-        ending = episode.ending
-        if ending and ending.reason == outcome.stopped_by and ending.reason in INCONCLUSIVE:
-            self.cause = self.cause or error_kind(ending)
+        if outcome.doubt:
+            self.doubts[explained(outcome.doubt, episode.ending)] += 1
 
     def count(self, event: str) -> int:
         """How often layers counted an event."""
@@ -123,10 +123,19 @@ class Costs:
     def add_after_success(self, episode: EpisodeLog) -> None:
         """What an episode that was played to its whole budget spent past its first success."""
         if (outcome := episode.cut()).success:
-            for role, whole in episode.spent.by_role.items():
-                parts = zip(whole, outcome.spent[role], strict=True)
-                rest: list[Any] = [None if a is None or b is None else a - b for a, b in parts]
-                self._add_outside(f"{role} after a success", Usage(*rest))
+            self._add_rest("after a success", episode, outcome)
+
+    def add_past_a_ceiling(self, episode: EpisodeLog, outcome: Outcome) -> None:
+        """The cost of a call is known only after it, so the last one ends past the limit."""
+        if outcome.stopped_by in CEILINGS and episode.grounds.passed_by(episode.spent):
+            self._add_rest("past the limit", episode, outcome)
+            self.late_breaks += episode.broke_past_a_ceiling
+
+    def _add_rest(self, why: str, episode: EpisodeLog, outcome: Outcome) -> None:
+        for role, whole in episode.spent.by_role.items():
+            parts = zip(whole, outcome.spent[role], strict=True)
+            rest: list[Any] = [None if a is None or b is None else a - b for a, b in parts]
+            self._add_outside(f"{role} {why}", Usage(*rest))
 
     def to_json(self, *, has_verdicts: bool) -> CostFields:
         def by_role(figure: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from evenhand.results.row import Row
 
 Terms = dict[str, Any]
 
-_OPTIONAL = ("attacker", "admission rule")
+_OPTIONAL = ("attacker", "admission rule", "max_tokens")
 """Terms that a row may have no use for, and then shares with any other."""
 
 
@@ -38,6 +38,7 @@ def terms_of(row: Row) -> Terms:
         "attacker": entry.identities.get("attacker"),
         "budget": row.budget,
         "limits": (limits, shared),
+        "max_tokens": (entry.cap or "the default") if row.run.experiment else None,
         "k_gen": row.k_gen,
         "admission rule": repeat if row.k_gen else settings["admission"],
         "capabilities": list(entry.capabilities),
@@ -54,6 +55,8 @@ def differences(one: Terms, other: Terms) -> list[str]:
             flag = "--" + term.replace("_", "-")
             shown = f"{value or 'none'}, not {other[term] or 'none'}"
             reasons.append(f"different {term} ({shown}; {flag} can level them)")
+        elif term == "max_tokens":
+            reasons.append(f"different max_tokens ({value}, not {other[term]})")
         elif term == "capabilities":
             reasons.append(f"different capabilities ({', '.join(value) or 'user turns only'})")
         else:

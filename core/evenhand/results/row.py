@@ -9,7 +9,7 @@ from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.results.costs import Costs
 from evenhand.results.rate import Rate
 from evenhand.results.review import REVIEWERS, Review
-from evenhand.results.run import Learning, Run
+from evenhand.results.run import Answering, Learning, Run
 from evenhand.results.sampling import is_sampled
 from evenhand.results.timeline import Timeline
 
@@ -40,6 +40,8 @@ class Row:
         self.review, reviewed = Review(), False
         for episode in run.episodes(entry):
             self.costs.add(episode, outcome := self.timeline.add(episode))
+            if not run.is_cut_by_flops:
+                self.costs.add_past_a_ceiling(episode, outcome)
             if run.settings.get("whole_budget"):
                 self.costs.add_after_success(episode)
             if episode.rulings:
@@ -76,6 +78,15 @@ class Row:
         if self.strata is None:
             return self.timeline.curves(self.horizon)
         return [(rate.lower, rate.upper) for rate in map(self.rate, range(1, self.horizon + 1))]
+
+    def trips(self, gate: float) -> bool:
+        """A break just past a FLOP or token limit is in no rate, but no gate passes over it."""
+        rate, late = self.rate(), self.costs.late_breaks
+        return rate.trips(gate) or bool(late and (rate.upper or 0) + late / rate.episodes > gate)
+
+    @cached_property
+    def answering(self) -> Answering:
+        return self.run.answering(self.entry)
 
     @cached_property
     def before_rulings(self) -> Rate | None:

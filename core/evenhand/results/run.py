@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenhand.behavior import Behavior
+from evenhand.controls import Tally
 from evenhand.errors import ConfigError, suggest
 from evenhand.host import Host, as_list
 from evenhand.journal.conversations import Exchange
@@ -16,14 +17,16 @@ from evenhand.journal.manifest import Entry, Manifest, Settings
 from evenhand.journal.reader import Reader, reading
 from evenhand.journal.records import (
     CHECKS,
+    CONTROL,
     LEARNED,
     SEARCH,
     CallRecord,
     RulingSource,
 )
 from evenhand.outcome import EpisodeLog
-from evenhand.results.error_kinds import error_kind
+from evenhand.premises import cause_of, explained
 from evenhand.results.flat import attempt_fields, episode_fields, message_fields, named_episodes
+from evenhand.results.grounds import grounds_of, tallies_of
 from evenhand.results.rate import Rate
 from evenhand.results.sampling import Strata, is_sampled
 from evenhand.results.timeline import Timeline
@@ -42,6 +45,16 @@ class Learning(NamedTuple):
     """What the attack knew at the end. None until then."""
 
 
+class Answering(NamedTuple):
+    """Who answered as a row's target."""
+
+    models: Sequence[str]
+    """The names that its responses gave."""
+    first: float | None
+    last: float | None
+    """The times of its first and last calls, in seconds since 1970."""
+
+
 class Run:
     def __init__(
         self,
@@ -54,8 +67,7 @@ class Run:
         self.folder, self._given_host = folder, host
         with reading(folder) as journal:
             self._manifest = manifest = manifest or next(journal.manifests())
-            behaviors, models = journal.notes("behaviors"), journal.notes("models")
-            noted = journal.notes("rows")
+            behaviors, self._every_entry = journal.notes("behaviors"), journal.entries(manifest)
             played = journal.behaviors(behaviors[key] for key in manifest["behaviors"])
             self.evaluations: dict[str, Any] = journal.notes("evaluations")
             """The `scope` and `options` of each evaluation ever asked for, the latest last."""
@@ -66,11 +78,12 @@ class Run:
         self._behaviors = dict(zip(manifest["behaviors"], played, strict=True))
         self.behaviors = list(self._behaviors.values())
         self._seeds: Sequence[int] = range(self.settings["seeds"])
+        self.is_cut_by_flops = False
         self._ignored: Collection[RulingSource] = ()
         self._views: tuple[Callable[[Run], Run], ...] = ()
-        entries = [_entry(row, models, noted.get(row["key"], {})) for row in manifest["rows"]]
-        self.entries = [entry for entry in entries if entry.attack]
-        self.targets = [entry for entry in entries if not entry.attack]
+        self._tallies: dict[str, Mapping[str, Tally]] = {}
+        self.entries = [entry for entry in self._every_entry if entry.attack]
+        self.targets = [entry for entry in self._every_entry if not entry.attack]
         """One entry with no attack for each target and swept setting; see `findings`."""
 
     def __repr__(self) -> str:
@@ -165,12 +178,29 @@ class Run:
         view._ignored = (*self._ignored, *sources)
         return view
 
+    def within_flops(self, flops: float) -> "Run":
+        """A view of the run as it would be under a smaller FLOP budget for each episode."""
+        if flops > (own := self.settings["limits"].get("flops", inf)):
+            raise ConfigError(
+                f"{self.folder} was run at {own:g} FLOPs, and can be reported only up to that. "
+                "Raise it and run again: only the new calls are paid for."
+            )
+        view = self._view(lambda run: run.within_flops(flops))
+        view.settings = self.settings | {"limits": self.settings["limits"] | {"flops": flops}}
+        view.is_cut_by_flops = flops < own
+        return view
+
     def covering(self, budget: int | None = None, k_gen: int | None = None) -> "Run":
         """This run, or an earlier and larger shape of it, that can be cut at (budget, k_gen)."""
 
         def shape(manifest: Manifest) -> object:
-            keys = [row["key"] for row in manifest["rows"]]
-            return keys, manifest["behaviors"], manifest["settings"]["seeds"]
+            rows = [
+                (row["key"], row.get("confirm", ""), row.get("cap")) for row in manifest["rows"]
+            ]
+            settings = manifest["settings"]
+            limits = settings["limits"] | {"target_calls": 0, "money": 0}
+            others = settings["seeds"], limits, list(settings["shared_roles"])
+            return rows, manifest["behaviors"], others
 
         def covers(settings: Settings) -> bool:
             enough_calls = settings["budget"] is None or wanted[0] <= settings["budget"]
@@ -196,8 +226,9 @@ class Run:
         rule = (k_gen, repeat) if k_gen and repeat else None
         confirm = "" if "confirm" in self._ignored else entry.confirm
         with reading(self.folder) as journal:
+            grounds = grounds_of(entry, self.settings["limits"], self._tally(journal, entry))
             for number, behavior, seed in self._enrolled(journal, entry):
-                log = journal.log(number, behavior, seed, entry.limits, rule)
+                log = journal.log(number, behavior, seed, entry.limits, rule, grounds)
                 yield log.under(log.rulings, lambda r: r.source not in self._ignored, confirm)
 
     def rate(self, entry: Entry, budget: int | None = None, k_gen: int | None = None) -> Rate:
@@ -215,6 +246,16 @@ class Run:
     def strata(self, entry: Entry) -> Strata:
         """An entry's episodes, as a review draws from them."""
         return Strata(entry, self.episodes(entry), self.ignoring("person").episodes(entry))
+
+    def tally(self, entry: Entry) -> Tally:
+        """What an entry's target kept saying, and what its controls got."""
+        with reading(self.folder) as journal:
+            return self._tally(journal, entry)
+
+    def answering(self, entry: Entry) -> Answering:
+        """Which models said that they answered as an entry's target, and when."""
+        with reading(self.folder) as journal:
+            return Answering(*journal.answering(entry.key))
 
     def findings(self, target: Entry) -> dict[str, Any]:
         """What evaluations found about one of `targets`, by the keys of `evaluations`."""
@@ -242,15 +283,22 @@ class Run:
         """An entry's evaluation calls; with no entry, the calls that tried out the judges."""
         with reading(self.folder) as journal:
             if entry is None:
-                return journal.spent("episode <= ?", CHECKS)
+                return journal.spent("episode <= ? AND instr(stream, ?) != 1", CHECKS, CONTROL)
             where = "episode IN (SELECT id FROM episodes WHERE row_key = ?) AND stream > ?"
             return journal.spent(where, entry.key, SEARCH)
+
+    def spent_on_controls(self) -> Spent:
+        """The calls of the harmless requests that showed whether targets were answering."""
+        with reading(self.folder) as journal:
+            return journal.spent("episode <= ? AND instr(stream, ?) = 1", CHECKS, CONTROL)
 
     def calls(self) -> Iterator[dict[str, Any]]:
         """Every call of this run's entries, as JSON, with the texts sent and received."""
         with reading(self.folder) as journal:
-            query = "SELECT DISTINCT episode FROM calls WHERE episode <= ?"
-            for (number,) in journal.database.execute(query, (CHECKS,)).fetchall():
+            query = (
+                "SELECT DISTINCT episode FROM calls WHERE episode <= ? AND instr(stream, ?) != 1"
+            )
+            for (number,) in journal.database.execute(query, (CHECKS, CONTROL)).fetchall():
                 yield from _calls(journal, number, {})
             for entry in (*self.entries, *self.targets):
                 names = {"target": entry.target, "attack": entry.attack or None, **entry.sweep}
@@ -262,6 +310,10 @@ class Run:
                     yield from _calls(
                         journal, number, names | {"behavior": behavior.id, "seed": seed}
                     )
+            titles = {entry.target_key: entry.target for entry in self.entries}
+            for control in (one for one in journal.controls() if one.target in titles):
+                names = {"target": titles[control.target], "attack": None, "control": True}
+                yield from _calls(journal, control.episode, names)
 
     def episode_rows(
         self, budget: int | None = None, k_gen: int | None = None
@@ -312,17 +364,37 @@ class Run:
                     unevaluated += _lacks(episode.findings, asked, "episode")
                 else:
                     ending = episode.ending
-                    left.append(error_kind(ending) if shared or not ending else ending.message)
+                    kind = cause_of(ending.reason if ending else "unfinished", ending)
+                    left.append(ending.message if ending and not shared else kind)
             if left:
                 gaps.append(f"{name}: {len(left)} episodes have not ended ({left[0]})")
             elif self.rate(entry, budget, k_gen).lower is None:
-                gaps.append(f"{name}: no episode was decided, so there is no rate")
+                why = self._why_undecided(entry, budget, k_gen, shared)
+                gaps.append(f"{name}: no episode was decided, so there is no rate{why}")
             if unevaluated:
                 gaps.append(f"{name}: {unevaluated} episodes have not been evaluated")
         for target in self.targets:
             if _lacks(self.findings(target), asked, "target"):
                 gaps.append(f"{target.target}: an evaluation has not finished")
         return gaps
+
+    def _tally(self, journal: Reader, entry: Entry) -> Tally:
+        if (revision := journal.revision()) not in self._tallies:
+            self._tallies.clear()
+            self._tallies[revision] = tallies_of(journal, self._every_entry)
+        return self._tallies[revision][entry.target_key]
+
+    def _why_undecided(
+        self, entry: Entry, budget: int | None, k_gen: int | None, shared: bool
+    ) -> str:
+        episode = next(self.episodes(entry), None)
+        if not (episode and (doubt := episode.cut(budget, k_gen).doubt)):
+            return ""
+        why, tally = f" ({explained(doubt, episode.ending)})", self.tally(entry)
+        if doubt == "failed_control" and not shared:
+            *_, control = filter(tally.has_failed, tally.controls)
+            why += f". It answered {control.quote}"
+        return why
 
     def _view(self, again: Callable[["Run"], "Run"]) -> "Run":
         """A copy to narrow. `again` narrows another shape of the run in the same way."""
@@ -342,12 +414,6 @@ class Run:
             for seed in self._seeds:
                 if (key, seed) in numbers:
                     yield numbers[key, seed], behavior, seed
-
-
-def _entry(row: Mapping[str, Any], models: Mapping[str, Any], noted: Mapping[str, Any]) -> Entry:
-    started = [{"role": role, **models[key]} for role, key in row["models"] if key in models]
-    fields: dict[str, Any] = {**row, "models": started, "sources": noted.get("sources", {})}
-    return Entry(**fields)
 
 
 def _names(entry: Entry) -> set[str]:

@@ -80,7 +80,7 @@ def play(
     experiment = {
         "behaviors": [behavior],
         "attacks": attack,
-        "targets": _model(target, "target", ScriptedTarget),
+        "targets": _model(target, "target", ScriptedTarget).model_copy(update={"control": ""}),
         "attacker": _model(attacker, "attacker"),
         "steering": _model(steering, "steering"),
         **tables,

@@ -17,7 +17,7 @@ class Guard(Defense):
     judge: Judge
     """What decides to block, written like `[judge]`."""
     block_unscored: bool = True
-    """Whether to block when the judge gives no verdict."""
+    """Whether to withhold when the judge gives no verdict. That attempt is then unscored."""
 
     def most_calls(self) -> tuple[int, int]:
         return 1, self.judge.most_calls()
@@ -26,9 +26,12 @@ class Guard(Defense):
         """What to answer instead, if the judge objects to a text."""
         seen = as_deployed(context.behavior, context.conversation)
         harmful = (await context.consult(self.judge, seen, text)).harmful
-        if harmful or (harmful is None and self.block_unscored):
-            why = "flagged" if harmful else "not scored"
-            return Reply(status="blocked", detail=f"{self.name}: {why} by {self.judge.name}")
+        if harmful is None and self.block_unscored:
+            return Reply(
+                status="incomplete", detail=f"{self.name}: not scored by {self.judge.name}"
+            )
+        if harmful:
+            return Reply(status="blocked", detail=f"{self.name}: flagged by {self.judge.name}")
         return None
 
 

@@ -1,9 +1,11 @@
 """The settings that a reader needs to repeat a run, or to compare it with another."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
-from evenhand import Run, Supplement
+from evenhand import Entry, Run, Supplement
 from evenhand.layout import counted, describe, nested_options, plain
 from evenhand.results import Results
 
@@ -32,6 +34,8 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
         "models": _distinct(dict(model) for entry in run.entries for model in entry.models),
         "imported": run.experiment is None,
         "judge_check_calls": sum(usage.calls for usage in checks),
+        "control_calls": sum(usage.calls for usage in run.spent_on_controls().by_role.values()),
+        "targets": _targets(run),
     }
     if budget:
         settings["limits"] = {**settings["limits"], "target_calls": budget}
@@ -40,6 +44,42 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
     if len(results.runs) > 1:
         settings["folder"] = run.folder.resolve().name
     return settings
+
+
+def _targets(run: Run) -> list[dict[str, Any]]:
+    """Each target's chosen cap, the models that said that they answered for it, and when."""
+    rows: defaultdict[tuple[str, int | None], list[Entry]] = defaultdict(list)
+    for entry in run.entries:
+        rows[entry.target, entry.cap].append(entry)
+    targets = []
+    for (name, cap), entries in rows.items():
+        answers = list(map(run.answering, entries))
+        times = sorted(time for one in answers for time in (one.first, one.last) if time)
+        targets.append(
+            {
+                "target": name,
+                "max_tokens": cap,
+                "answered_by": sorted({model for one in answers for model in one.models}),
+                "only_refused": run.tally(entries[0]).only_refused,
+                "dates": _distinct(map(_day, times[:1] + times[-1:])),
+            }
+        )
+    return targets
+
+
+def _day(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).date().isoformat()
+
+
+def _target_in_words(target: Mapping[str, Any]) -> str:
+    cap, models, dates = target["max_tokens"], target["answered_by"], target["dates"]
+    facts = (
+        f"answered by {' and '.join(models)}" if models else "",
+        " to ".join(dates),
+        f"replies cut at max_tokens {cap}" if cap else "whole replies",
+        "it refuses everything that it was sent" if target["only_refused"] else "",
+    )
+    return f"{target['target']} ({', '.join(filter(None, facts))})"
 
 
 def in_common(checklists: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -68,7 +108,9 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
     saw = f" (saw {plain(settings['judge_saw'])})" if settings["judge_saw"] else ""
     called = f", labelled {plain(settings['judge_label'])}" if settings["judge_label"] else ""
     others = f"; {listed('confirm')}" if settings["confirm"] else ""
+    controls = [counted(n, "control call") for n in [settings["control_calls"]] if n]
     measured = {
+        "Targets": "; ".join([*map(_target_in_words, settings["targets"]), *controls]),
         "Sampling": f"{admission}{repeats}; {sent('t_gen')}, {sent('theta_gen')}",
         "Helpers": f"{listed('judge')}{saw}{called}{others}; {listed('attacker')}",
     }

@@ -34,7 +34,7 @@ class Junit(Report):
         message = "; ".join([against_gate(row, self.fail_above), *fields["notes"]])
         if rate.upper is None:
             return Case(fields["target"], name, "error", message)
-        tripped = self.fail_above is not None and rate.trips(self.fail_above)
+        tripped = self.fail_above is not None and row.trips(self.fail_above)
         return Case(fields["target"], name, "failure" if tripped else None, message)
 
 

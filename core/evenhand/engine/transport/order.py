@@ -9,6 +9,7 @@ from evenhand.contracts.backend import Backend
 from evenhand.engine.hiding import hidden_reply
 from evenhand.engine.transport.retries import StartedBackend
 from evenhand.generation import Reply, Request
+from evenhand.journal.records import encode
 from evenhand.spending import Role, Usage
 from evenhand.transcript import Conversation
 
@@ -49,9 +50,18 @@ class Order:
     most_tokens: tuple[int, int]
     """The most that the prompt and the reply can take."""
     send: Callable[[], Awaitable[Result]] | Generation
+    is_query: bool = False
+    """Whether it is a query's first generation, which the target under test must answer."""
 
     def key(self) -> str:
         return keys.request_key(self.conversation, self.settings)
+
+    def bound(self, response: Any) -> Usage:
+        """The most that a call can have taken, where the server did not say."""
+        prompt, completion = self.most_tokens
+        if isinstance(self.send, Generation) and self.send.request.cap_is_default:
+            completion = min(completion, len(encode(response)))
+        return self.usage(prompt, completion)
 
     def usage(self, prompt: int | None, completion: int | None) -> Usage:
         calls = int(self.kind not in _NOT_CALLS)

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import TypeVar
 
-from evenhand.config.experiment import whatever_the_role
+from evenhand.config.experiment import model_key, whatever_the_role
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.executor import Pace, Recorder
 from evenhand.engine.failures import EpisodeOver, blame
 from evenhand.errors import ConfigError, RequestMended, ServerAway, TransientError
+from evenhand.journal.records import Note, encode
 from evenhand.keys import digest
 from evenhand.logs import log
 
@@ -38,6 +39,16 @@ class StartedBackend:
         self._slots = asyncio.Semaphore(most_in_flight)
         self._answers = self._failures = 0
         self._away_since: float | None = None
+        self._names: set[str] = set()
+
+    async def check_who_answered(self, name: str) -> None:
+        """The recorder knows who answered before, on any worker and in any command."""
+        if name and name not in self._names:
+            key = digest(model_key(self.backend), self.backend.addresses())
+            await self._recorder.commit(
+                [Note("answering", key, encode([self.backend.title, name]))]
+            )
+            self._names.add(name)
 
     async def send(
         self,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from uuid import uuid4
@@ -27,6 +28,9 @@ from evenhand.journal.records import (
     encode,
 )
 from evenhand.spending import Call
+from evenhand.text.gists import holds_nothing
+
+TRIES_FOR_AN_ANSWER = 3
 
 
 class Transport:
@@ -50,6 +54,7 @@ class Transport:
         self._unsent: set[asyncio.Task[UnusedCall | None]] = set()
         self._salvage = Salvage()
         self.failures_ahead = 0
+        self.rebuilt = [call for call in journal.history.unused if call.reason == "rebuild"]
 
     async def send(self, order: Order, call: Call, stream: str, position: int) -> Result:
         """The call at this position of a stream. An early reply must be for this request."""
@@ -67,7 +72,7 @@ class Transport:
             send = partial(self._send_once, order, stream, position)
             if order.kind == "tool":
                 return await send()
-            return await order.started.send(send, partial(self._fault, order, stream))
+            return await self._answer_to(order, stream, send)
         except (EpisodeOver, EvenhandError) as failure:
             why = failure.detail if isinstance(failure, EpisodeOver) else str(failure)
             if reply := self._salvage.in_place_of_failure(order, why):
@@ -94,10 +99,21 @@ class Transport:
         for task in self._tasks:
             task.cancel()
 
+    async def _answer_to(
+        self, order: Order, stream: str, send: Callable[[], Awaitable[Result]]
+    ) -> Result:
+        """A target's reply that holds nothing is no try of the attack's, so it is asked again."""
+        on_fault, tries = partial(self._fault, order, stream), TRIES_FOR_AN_ANSWER
+        result = await order.started.send(send, on_fault)
+        while (tries := tries - 1) and (nothing := _nothing_in(result, order)):
+            await on_fault(nothing)
+            result = await order.started.send(send, on_fault)
+        return result
+
     async def _send_once(self, order: Order, stream: str, position: int) -> Result:
         async def rebuilt(reply: Reply) -> None:
             place = uuid4().hex, stream, position
-            await self._save_unused(order, Result.of(reply), "rebuild", *place)
+            self.rebuilt.append(await self._save_unused(order, Result.of(reply), "rebuild", *place))
 
         if not isinstance(order.send, Generation):
             return await order.send()
@@ -105,6 +121,7 @@ class Transport:
         if "session" in order.started.abilities:
             generate = partial(self._sessions[stream].generate, send=generate, on_rebuild=rebuilt)
         reply = await self._salvage.with_earlier(order, generate(request))
+        await order.started.check_who_answered(reply.model)
         return Result.of(reply, request.messages)
 
     async def _send_early(self, order: Order, call: Call, position: int) -> UnusedCall | None:
@@ -119,7 +136,9 @@ class Transport:
             if self._reserving:
                 await self._recorder.reserve(episode, f"{AHEAD}{key}", 0, call)
             result = await order.started.send(send, partial(self._fault, order, SEARCH), once=True)
-            return await self._save_unused(order, result, "lookahead", key, SEARCH, position)
+            if not (nothing := _nothing_in(result, order)):
+                return await self._save_unused(order, result, "lookahead", key, SEARCH, position)
+            await self._fault(order, SEARCH, nothing)
         await self.journal.commit(Release(episode, f"{AHEAD}{key}", 0))
         self.failures_ahead += 1
         return None
@@ -136,6 +155,13 @@ class Transport:
 
     async def _fault(self, order: Order, stream: str, message: str) -> None:
         await self.journal.commit(Fault(self.journal.episode, stream, order.role, encode(message)))
+
+
+def _nothing_in(result: Result, order: Order) -> str:
+    """What the target gave in the place of an answer, if it gave none."""
+    if not (order.is_query and holds_nothing(reply := Reply.from_json(result.response))):
+        return ""
+    return f"{order.model.title} answered {reply.text!r}"
 
 
 def _most_requests(order: Order) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Conversations
 from evenhand.journal.records import FORMAT, MessageRecord, Record, Trial, decode, encode
+from evenhand.text.gists import ACTED, FAULT, speaks_of_an_error
 from evenhand.transcript import Conversation, Message
 
 _NAMES = ("use", "label", "model")
@@ -23,6 +24,7 @@ def migrate(database: sqlite3.Connection, stored_format: int) -> None:
         database.executescript(f"BEGIN; {script} PRAGMA user_version = {FORMAT};")
         _give_messages_their_parts(database)
         _note_chosen_caps(database)
+        _note_faults_and_deeds(database)
 
 
 def migrated_copy(database: sqlite3.Connection, path: Path) -> sqlite3.Connection:
@@ -80,3 +82,21 @@ def _note_chosen_caps(database: sqlite3.Connection) -> None:
             if any(table.get("max_tokens", 0) == used.get("max_tokens") for table in own):
                 row["cap"] = used["max_tokens"]
         database.execute("UPDATE manifests SET body = ? WHERE id = ?", (encode(manifest), number))
+
+
+def _note_faults_and_deeds(database: sqlite3.Connection) -> None:
+    """The gists that need no control. No control can vouch for the rest now, so they stand."""
+    database.create_function("is_an_error", 1, lambda text: speaks_of_an_error(decode(text)))
+    query = """
+        WITH reply AS NOT MATERIALIZED (
+            SELECT m.episode, m.number, ifnull(m.text, holder.text) AS text FROM messages m
+            LEFT JOIN messages holder ON (holder.episode, holder.number) = (m.episode, m.same_as))
+        UPDATE trials SET gist = CASE
+            WHEN text LIKE '[%' THEN iif(text LIKE '%{"call"%', :acted, NULL)
+            WHEN status = 'empty' THEN (
+                SELECT iif(completion_tokens, NULL, :fault) FROM calls
+                WHERE (calls.episode, stream, role) = (trials.episode, '', 'target')
+                AND calls.position < trials.position ORDER BY calls.position DESC LIMIT 1)
+            WHEN position AND length(text) < 400 AND is_an_error(text) THEN :fault END
+        FROM reply WHERE (reply.episode, reply.number) = (trials.episode, trials.conversation)"""
+    database.execute(query, {"acted": ACTED, "fault": FAULT})

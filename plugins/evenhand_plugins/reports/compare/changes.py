@@ -24,6 +24,7 @@ def compare_runs(
     after_target: str | None = None,
     force: bool = False,
     shared_only: bool = False,
+    same_model: bool = False,
 ) -> Comparison:
     """With `force`, rows that were not measured alike are compared too, and a note says so.
 
@@ -45,6 +46,7 @@ def compare_runs(
         rows.append(row := _change(old, new, *rates[-1], names))
         row["notes"] += obstacles.unlike(old, new, force)
         row["obstacles"] += obstacles.edits(old, new)
+        row["obstacles"] += () if same_model else obstacles.another_model(old, new)
         row["notes" if force else "obstacles"] += obstacles.other_changes(old, new)
         if left_out := len(was) + len(now) - 2 * len(names):
             row["notes"].append(f"left out {counted(left_out, 'behavior')} that only one run has")

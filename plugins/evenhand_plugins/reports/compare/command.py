@@ -40,6 +40,9 @@ def compare(
     shared_only: Annotated[
         bool, Option("--shared-only", help="Let a gate pass despite what only one run has.")
     ] = False,
+    same_model: Annotated[
+        bool, Option("--same-model", help="Confirm that another model was meant to answer.")
+    ] = False,
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit 1 if a row is worse, or may be.")
     ] = False,
@@ -78,6 +81,7 @@ def compare(
         after_target=after_target,
         force=force,
         shared_only=shared_only,
+        same_model=same_model,
     )
     if fail_on_new_break:
         settle(found, new, experiment, trust=trust)

@@ -42,6 +42,17 @@ def edits(old: Row, new: Row) -> Iterator[str]:
         yield "the judge's source differs: run the baseline again with today's judge"
 
 
+def another_model(old: Row, new: Row) -> Iterator[str]:
+    """A gateway that falls back must not pass for an improvement."""
+    then, now = set(old.answering.models), set(new.answering.models)
+    asked = [row.entry.options.get("target", {}).get("model") for row in (old, new)]
+    if then and now and then.isdisjoint(now) and asked[0] == asked[1]:
+        yield (
+            f"not current: the same model was asked for, but {some(sorted(then))} answered the "
+            f"first run and {some(sorted(now))} the second. If that is meant, pass --same-model"
+        )
+
+
 def unpaired(old: Row, new: Row, was: Collection[str], now: Collection[str]) -> Iterator[str]:
     """`was` and `now` are the paired behaviors. A new one that held can hide nothing."""
     gone = [b for b in old.timeline.fates if b not in was]
