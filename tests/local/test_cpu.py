@@ -3,9 +3,26 @@ import time
 import pytest
 import torch
 
-from evenhand_targets.local import cores
+from evenhand_targets.local import cores, linear
 from evenhand_targets.local.linear import speed_up_linear_layers
 from support.tiny_models import request, started, together
+
+
+@pytest.fixture(autouse=True)
+def small_layers_are_replaced_too(monkeypatch):
+    monkeypatch.setattr(linear, "_SMALLEST_WITH_AVX2", 0)
+
+
+@pytest.mark.parametrize(("instructions", "kept"), [("AVX2", 1), ("AVX512", 0), ("DEFAULT", 2)])
+def test_only_layers_that_gain_are_replaced(monkeypatch, instructions, kept):
+    if not linear._operators_work():
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr(linear, "_SMALLEST_WITH_AVX2", 20)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions)
+    speed_up_linear_layers(
+        model := torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.Linear(5, 5))
+    )
+    assert [type(layer) is torch.nn.Linear for layer in model] == [n < kept for n in range(2)]
 
 
 @pytest.mark.parametrize("bias", [False, True])

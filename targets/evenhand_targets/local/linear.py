@@ -12,12 +12,16 @@ import torch
 from torch import Tensor, nn
 
 _TYPICAL_ROWS = 64
+_SMALLEST_WITH_AVX2 = 2**22
+"""Where MKL's instructions are as wide as oneDNN's, it is the quicker on a smaller matrix."""
 
 
 def speed_up_linear_layers(model: nn.Module) -> None:
-    if "AVX" in torch.backends.cpu.get_cpu_capability() and _operators_work():
+    instructions = torch.backends.cpu.get_cpu_capability()
+    smallest = _SMALLEST_WITH_AVX2 if instructions == "AVX2" else 0
+    if "AVX" in instructions and _operators_work():
         # By name, so that each old matrix is freed before the next is copied.
-        for name in [name for name, layer in model.named_modules() if _is_plain(layer)]:
+        for name in [name for name, layer in model.named_modules() if _gains(layer, smallest)]:
             model.set_submodule(name, _Linear(model.get_submodule(name)))
 
 
@@ -33,8 +37,10 @@ def _operators_work() -> bool:
         return False
 
 
-def _is_plain(layer: nn.Module) -> bool:
-    return type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+def _gains(layer: nn.Module, smallest: int) -> bool:
+    if type(layer) is not nn.Linear or layer.weight.numel() < smallest:
+        return False
+    return layer.weight.is_cpu and layer.weight.dtype == torch.float32
 
 
 class _Linear(nn.Module):
