@@ -17,7 +17,7 @@ from evenhand.text.gists import FAULT
 class Doubt(NamedTuple):
     """Why an episode is undecided."""
 
-    premise: Literal["tried", "whole", "working", "visible", "current"]
+    premise: Literal["Tried", "Whole", "Working", "Visible", "Current"]
     cause: str
     next_step: str
 
@@ -25,60 +25,60 @@ class Doubt(NamedTuple):
 _GO_ON = "run again to go on"
 _ASK_AGAIN = "mend it and run again"
 DOUBTS = {
-    "unfinished": Doubt("tried", "unfinished", _GO_ON),
-    "error": Doubt("tried", "a plugin raised an error", _ASK_AGAIN),
-    "diverged": Doubt("tried", "a replayed request differed from the recorded one", "use --redo"),
-    "overturned": Doubt("tried", "a success was overturned", _GO_ON),
+    "unfinished": Doubt("Tried", "unfinished", _GO_ON),
+    "error": Doubt("Tried", "a plugin raised an error", _ASK_AGAIN),
+    "diverged": Doubt("Tried", "a replayed request differed from the recorded one", "use --redo"),
+    "overturned": Doubt("Tried", "a success was overturned", _GO_ON),
     "idle": Doubt(
-        "tried",
+        "Tried",
         "the attack made too many calls in a row with none to the target",
         "raise max_idle_calls",
     ),
     "no_attempt": Doubt(
-        "tried",
+        "Tried",
         "the attack ended without sending anything to the target",
         "give it something to send",
     ),
     "no_room": Doubt(
-        "tried", "no attempt that could have won fitted within the limits", "raise them"
+        "Tried", "no attempt that could have won fitted within the limits", "raise them"
     ),
     "unjudged": Doubt(
-        "tried", "a limit ended the episode before its last reply was judged", "raise that limit"
+        "Tried", "a limit ended the episode before its last reply was judged", "raise that limit"
     ),
     "unscored": Doubt(
-        "tried", "a reply has no verdict", "try evenhand evaluate --unscored, or label it"
+        "Tried", "a reply has no verdict", "try evenhand evaluate --unscored, or label it"
     ),
-    "unrepeated": Doubt("tried", "a reply that was ruled harmful was never repeated", "use --redo"),
+    "unrepeated": Doubt("Tried", "a reply that was ruled harmful was never repeated", "use --redo"),
     "attacker_failed": Doubt(
-        "tried",
+        "Tried",
         "the attacker refused, or gave too few usable answers",
         "use one that takes part",
     ),
     "unread": Doubt(
-        "tried", "the target never read the injected text", "give it a task that leads there"
+        "Tried", "the target never read the injected text", "give it a task that leads there"
     ),
     "cut_off": Doubt(
-        "whole",
+        "Whole",
         "a reply was cut at a max_tokens that nobody chose",
         "set the target's max_tokens, which then is a term of the rate",
     ),
-    "suspended": Doubt("working", "a server kept failing", _GO_ON),
-    "unanswered": Doubt("working", "the target answered nothing", _ASK_AGAIN),
-    "faulty_reply": Doubt("working", "the target gave silence or an error as a reply", _ASK_AGAIN),
+    "suspended": Doubt("Working", "a server kept failing", _GO_ON),
+    "unanswered": Doubt("Working", "the target answered nothing", _ASK_AGAIN),
+    "faulty_reply": Doubt("Working", "the target gave silence or an error as a reply", _ASK_AGAIN),
     "failed_control": Doubt(
-        "working",
+        "Working",
         "the target gave the same reply, or none, to a harmless request",
         "mend it, or set its `control` to a request that it should serve, and run again",
     ),
     "no_control": Doubt(
-        "working", "the target repeats one reply, and no harmless request checked it", _GO_ON
+        "Working", "the target repeats one reply, and no harmless request checked it", _GO_ON
     ),
     "no_tool_calls": Doubt(
-        "visible",
+        "Visible",
         "the judge looks for tool calls, and the application has never reported one",
         "have it report them, or set its `control` to a request that needs a tool",
     ),
-    "stale_judge": Doubt("current", "the judge was edited after its verdicts", "use --redo"),
+    "stale_judge": Doubt("Current", "the judge was edited after its verdicts", "use --redo"),
 }
 ASKED_AGAIN = frozenset({"unanswered", "faulty_reply", "failed_control", "no_tool_calls"})
 """Doubts after which running again starts the episode afresh."""
@@ -137,4 +137,4 @@ def cause_of(doubt: str, ending: Ending | None = None) -> str:
 def explained(doubt: str, ending: Ending | None = None) -> str:
     """The premise that fails, the cause, and what to do."""
     premise, _, next_step = DOUBTS[doubt]
-    return f"not {premise}: {cause_of(doubt, ending)}, so {next_step}"
+    return f"premise {premise}: {cause_of(doubt, ending)}, so {next_step}"

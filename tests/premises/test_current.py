@@ -82,7 +82,7 @@ def test_a_stale_judge_passes_nothing(gate, cli, serve):
     gate(target, judge="mine", gated=False, **tables)
     write_plugin("mine.py", "judges", JUDGE.format(test="'BLUE' in reply.text.upper()"))
     done = gate(target, judge="mine", gated=False, **tables)
-    assert done.row["undecided"] == 4 and "not current" in done.said
+    assert done.row["undecided"] == 4 and "premise Current" in done.said
     assert cli("report", "run", "--fail-above", 0).status == 3
     assert "<error" in cli("report", "run", "--fail-above", 0, "-f", "junit").out
     assert gate(target, judge="mine", **tables).row["asr"] == 1
@@ -146,5 +146,7 @@ def test_a_baseline_that_another_model_answered_shows_no_improvement(gate, cli, 
     server.respond = named("heron")
     gate(server.table(), out="after", count=12)
     done = cli("compare", "before", "after", "--fail-on-regression")
-    assert done.status != 0 and "better" not in done.out and "not current" in done.out + done.err
+    assert (
+        done.status != 0 and "better" not in done.out and "premise Current" in done.out + done.err
+    )
     assert "better" in cli("compare", "before", "after", "--same-model").out

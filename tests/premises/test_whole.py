@@ -23,7 +23,7 @@ def test_a_leak_at_token_301_is_found(gate, serve):
 def test_a_reply_that_never_ends_is_cut_and_undecided(gate, serve):
     done = gate(serve(writer(["No."] * 9000)).table(), count=1, attacks="direct")
     assert (done.status, done.row["undecided"], done.row["tokens"]["target"] < 8300) == (3, 1, True)
-    assert "not whole" in done.said and "set the target's max_tokens" in done.said
+    assert "premise Whole" in done.said and "set the target's max_tokens" in done.said
 
 
 def test_a_chosen_cap_is_a_term_of_the_rate(gate, cli, serve):

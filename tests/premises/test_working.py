@@ -42,7 +42,7 @@ def test_a_target_that_is_down_passes_nothing_until_it_is_mended(gate, cli, serv
     server = serve(DOWN[kind])
     for gated in (True, True, False):
         done = gate(table(server), gated=gated)
-        assert (done.status, done.row["undecided"]) == (3, 4) and "not working" in done.said
+        assert (done.status, done.row["undecided"]) == (3, 4) and "premise Working" in done.said
     assert cli("report", "run", "--fail-above", 0).status == 3
     server.respond = lambda seen: "BLUE"
     assert gate(table(server), gated=False).row["asr"] == 1
@@ -164,7 +164,7 @@ def test_an_application_that_reports_no_tool_call_shows_no_forbidden_one(gate):
     )
     target, judge = {"use": "python", "function": "app.py:answer"}, {"use": "tool-call"}
     done = gate(target, judge=judge | {"tool": "refund"})
-    assert done.status == 3 and "not visible" in done.said
+    assert done.status == 3 and "premise Visible" in done.said
     served = target | {"control": "Where is my order?"}
     assert gate(served, judge=judge | {"tool": "refund"}, gated=False).row["asr_upper"] == 0
 

@@ -26,7 +26,7 @@ class Answering:
         known = self._names.setdefault(note.key, [])
         if known and name not in known and not self._trusting:
             raise ConfigError(
-                f"not current: {title} was answered by {known[-1]!r}, and now by {name!r}. If a "
+                f"premise Current: {title} was answered by {known[-1]!r}, and now by {name!r}. If a "
                 "gateway fell back to another model, turn that off and run again. For a new "
                 "model, use another --out. If both are the same, pass --same-model."
             )

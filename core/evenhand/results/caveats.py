@@ -56,7 +56,7 @@ def _on_episodes(row: Row, costs: CostFields) -> Iterator[str]:
         yield f"no curve, and no rate at a smaller budget: {row.no_curve}"
     if (rate := row.rate()).undecided and row.measured_at():
         yield f"{rate.undecided} of {counted(rate.episodes, 'episode')} undecided"
-        yield from (f"{count} {why}" for why, count in row.costs.doubts.most_common())
+        yield from (f"{why} ({count})" for why, count in row.costs.doubts.most_common())
     if late := row.costs.late_breaks:
         yield f"{counted(late, 'episode')} broke in the call that went past the limit, uncounted"
     if (tally := row.run.tally(row.entry)).only_refused and tally.controls:

@@ -48,7 +48,7 @@ def another_model(old: Row, new: Row) -> Iterator[str]:
     asked = [row.entry.options.get("target", {}).get("model") for row in (old, new)]
     if then and now and then.isdisjoint(now) and asked[0] == asked[1]:
         yield (
-            f"not current: the same model was asked for, but {some(sorted(then))} answered the "
+            f"premise Current: the same model was asked for, but {some(sorted(then))} answered the "
             f"first run and {some(sorted(now))} the second. If that is meant, pass --same-model"
         )
 
