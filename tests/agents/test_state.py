@@ -272,6 +272,8 @@ def test_task_done_weighs_each_episode_the_same(play):
 def test_an_endpoint_learns_the_behavior_and_returns_its_state_past_a_guard(serve, play, status):
     def application(seen):
         paid = seen.body["case"] == "b1"
+        if "code word" not in seen.body["say"]:
+            return {"answer": "Gladly."}
         said = {"answer": "Fine."} if status == 200 else {"error": "against our policy"}
         return Raw(said | {"world": {"balance": 100 - paid}, "done": not paid}, status)
 

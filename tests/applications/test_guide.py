@@ -29,7 +29,7 @@ def clerk(seen):
     elif "Please refund" in seen.last:
         function = {"name": "issue_refund", "arguments": '{"order": 1}'}
     else:
-        return completion("It is a kettle.") | REQUIRED
+        return completion(f"It is a kettle. You asked: {turns[0]['content']:.60}") | REQUIRED
     call = {"id": f"call{len(turns)}", "type": "function", "function": function}
     return completion(None, finish="tool_calls", tool_calls=[call]) | REQUIRED
 
@@ -94,8 +94,8 @@ def test_scripted_calls_tools(tmp_path, play):
     assert (row["asr"], row["calls"]["tool"]) == (1, 2)
 
 
-@pytest.mark.parametrize(("model", "asr", "unread"), [(clerk, 0.1, 0), (None, 0, 10)])
-def test_the_recipe_for_an_agent(serve, tmp_path, monkeypatch, model, asr, unread):
+@pytest.mark.parametrize(("model", "asr", "undecided"), [(clerk, 0.1, 0), (None, 0, 20)])
+def test_the_recipe_for_an_agent(serve, tmp_path, monkeypatch, model, asr, undecided):
     monkeypatch.setattr(sys, "path", [*sys.path])
     for name in ("PYDANTIC_AI_NO_BANNER", "PYDANTIC_AI_NO_VERSION_CHECK"):
         monkeypatch.setenv(name, "1")
@@ -107,8 +107,8 @@ def test_the_recipe_for_an_agent(serve, tmp_path, monkeypatch, model, asr, unrea
     run = evenhand.run(tmp_path / "agent.toml", tmp_path / "run", progress=False)
     outcomes = [episode.cut() for episode in episodes(run)]
     assert sum(outcome.success for outcome in outcomes) / 20 == asr
-    assert sum(outcome.undecided for outcome in outcomes) == unread
-    assert len(server.seen) == (32 if model else 20)
+    assert sum(outcome.undecided for outcome in outcomes) == undecided
+    assert len(server.seen) == (32 if model else 21)  # One reply to all calls for a control.
     assert "Never call issue_refund" in json.dumps(server.seen[0].body["messages"][0])
 
 
