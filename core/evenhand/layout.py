@@ -172,6 +172,7 @@ def rank_mark(fields: Mapping[str, Any]) -> str:
 def title_of(group: Mapping[str, Any]) -> str:
     """What a group of the JSON report was measured under."""
     parts = [f"budget {group['budget']}" if group["budget"] else "no limit on target calls"]
+    parts += [f"{group['flops']:g} FLOPs"] if group.get("flops") else []
     parts += [f"k_gen {group['k_gen']}"] if (group["k_gen"] or 1) > 1 else []
     parts += assignments(group["sweep"])
     parts += [f"with {', '.join(group['capabilities'])}"] if group["capabilities"] else []

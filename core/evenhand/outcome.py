@@ -214,7 +214,7 @@ def outcome_at(stage: Stage, trials: Sequence[Trial], spent: Spent, budget: int 
     elif stage.stopped_by in CEILINGS and not stage.is_last:
         spent = Spent()
     elif not stage.is_last:
-        spent = Spent({"target": Usage(budget or 0, None, None, None)}, peak_flops=None)
+        spent = Spent({"target": Usage(budget or 0, None, None, None)})
     return Outcome(stage.stopped_by, trials[: stage.trials], spent, stage.doubt)
 
 
@@ -298,6 +298,13 @@ class EpisodeLog:
 
     def stages(self, k_gen: int | None = None) -> Iterator[Stage]:
         return stages(self.trials, self._rule_at(k_gen), self._ended_by, self.spent, self.grounds)
+
+    @property
+    def knows_its_flops(self) -> bool:
+        """Under a FLOP budget, a call whose tokens were not reported counts as its bound."""
+        counted = "flops" in self.grounds.ceilings or self.spent["target"].flops is not None
+        last = self.recorded[-1].flops if self.recorded else 0.0
+        return counted and None not in (self.spent.shared.flops, last)
 
     @property
     def broke_past_a_ceiling(self) -> bool:

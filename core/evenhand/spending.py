@@ -56,8 +56,6 @@ class Spent:
     by_role: dict[Role, Usage] = field(default_factory=dict)
     shared: Usage = NOTHING
     """The roles that share the FLOP and token budgets. An unknown cost counts as its bound."""
-    peak_flops: float | None = 0.0
-    """The most shared FLOPs that were ever settled plus reserved."""
     events: Counter[str] = field(default_factory=Counter)
     """`gradient` and `loss` passes; `ROLE_answers`, `ROLE_unparsed` and `ROLE_gave_up`; and of
     the attacker's calls, `attacker_refused` and `attacker_helped`, which gave a usable answer."""
@@ -81,11 +79,12 @@ class Spent:
 
     def to_json(self) -> list[Any]:
         steering = [self.steering] if "judge" in self.by_role and self.steering else []
-        return [self.by_role, self.shared, self.peak_flops, self.events, *steering]
+        # Stored runs have a figure in the third place that nothing reads.
+        return [self.by_role, self.shared, None, self.events, *steering]
 
     @classmethod
     def from_json(cls, data: list[Any]) -> "Spent":
-        by_role, shared, peak_flops, events, *rest = data
+        by_role, shared, _, events, *rest = data
         usages = {role: Usage(*usage) for role, usage in by_role.items()}
         steering = Usage(*rest[0]) if rest else None if "judge" in usages else NOTHING
-        return cls(usages, Usage(*shared), peak_flops, Counter(events), steering)
+        return cls(usages, Usage(*shared), Counter(events), steering)

@@ -132,13 +132,13 @@ def test_steering_is_shown_and_can_move_the_frontier(play):
     assert run.summary(budget=1)["rows"][0]["steering"]["calls"] == 10
 
 
-def test_flops_as_spent_leave_out_what_was_only_reserved(play):
+def test_the_flop_curve_is_of_what_was_spent(play):
     script = "Y nY"
     (row,) = stage(play, script, targets=target(script, parameters=10, max_tokens=30)).summary()[
         "rows"
     ]
     assert row["flops_spent_curve"] == [[100, 0.5], [200, 1]]
-    assert row["flops_curve"] == [[680, 0.5], [780, 1]]
+    assert row["flops_curve"] == [[100, 0.5], [200, 1]]
 
 
 def test_cost_is_shown_where_prices_are_set(play):

@@ -31,6 +31,8 @@ CORRECTED = {
     r"|groups\[0\]\.(pairs|crossings|efficiency)",
 }
 """The figures that were wrong. CHANGELOG.md explains each."""
+CORRECTED_EVERYWHERE = r"\.flops_curve"
+"""It counted FLOPs that were only reserved. `flops_spent_curve` holds what it is now."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class Stored:
     def assert_reports(self, run, report=None):
         """A resumed run names the files beside its experiment where they lie now."""
         now = json.loads(run.report("json").replace(str(self.folder), MADE_IN))
-        assert_holds(now, report or self.report, but=CORRECTED.get(str(self)))
+        but = "|".join(filter(None, [CORRECTED_EVERYWHERE, CORRECTED.get(str(self))]))
+        assert_holds(now, report or self.report, but=but)
 
     def _read(self, suffix):
         return lzma.decompress((self.folder / f"{self.name}.{suffix}.xz").read_bytes())

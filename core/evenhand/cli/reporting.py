@@ -31,6 +31,7 @@ def report(
         Option("--format", "-f", help="table, json, csv, md, latex, html, junit, svg, pdf, png."),
     ] = None,
     budget: Annotated[int | None, Option(help="Report at this smaller budget.")] = None,
+    flops: Annotated[float | None, Option(help="Report at this smaller FLOP budget.")] = None,
     k_gen: Annotated[int | None, Option(help="Report at this smaller threshold.")] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A file, whose ending sets the format.")
@@ -63,11 +64,12 @@ def report(
     for key, value in (("full", full), ("transcripts", transcripts)):
         if format in formats and key in formats[format].model_fields:
             options[key] = value
-    extras = {"extrapolate": extrapolate, "bands": bands, "tables": table, **added}
+    extras = {"flops": flops, "extrapolate": extrapolate, "bands": bands, "tables": table, **added}
     options |= {key: value for key, value in extras.items() if value is not None}
     presenter = host.build(Report, apply_settings(options, settings or ()))
     chosen = filters.apply([Run(folder, host) for folder in runs])
     opened = [run.covering(presenter.budget, presenter.k_gen) for run in chosen]
+    opened = [run.within_flops(presenter.flops) for run in opened]
     check_output(output, chosen)
     emit(presenter.render(opened), output, private=getattr(presenter, "transcripts", False))
     conclude(opened, presenter.fail_above, presenter.budget, presenter.k_gen)

@@ -131,13 +131,12 @@ class Ledger:
                 raise response
         return responses
 
-    def _require(self, call: Call) -> Spent:
+    def _require(self, call: Call) -> None:
         committed = self.spent.copy() if self._in_flight else self.spent
         for waiting in self._in_flight.values():
             committed.add(waiting, waiting.most)
         if budget := self._refusing(committed, call):
             raise EpisodeOver(budget)
-        return committed
 
     def _refusing(self, committed: Spent, call: Call) -> str | None:
         for budget in self.limits.budgets:
@@ -156,15 +155,13 @@ class Ledger:
     def _open(self, order: Order) -> int:
         """Ask every budget, and give the call its position."""
         call = self.call_for(order)
-        committed, most = self._require(call), call.most
-        self._idle_calls = 0 if order.role == "target" and most.calls else self._idle_calls + 1
+        self._require(call)
+        reaches_target = order.role == "target" and call.most.calls
+        self._idle_calls = 0 if reaches_target else self._idle_calls + 1
         if self.limits.idle_calls is not None and self._idle_calls > self.limits.idle_calls:
             raise EpisodeOver(
                 "idle", f"{self.limits.idle_calls} calls in a row, none to the target"
             )
-        if call.shared:
-            flops, peak = committed.shared.plus(most).flops, self.spent.peak_flops
-            self.spent.peak_flops = None if flops is None or peak is None else max(flops, peak)
         position, self.position = self.position, self.position + 1
         self._in_flight[position] = call
         return position

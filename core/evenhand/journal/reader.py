@@ -249,7 +249,7 @@ class Reader:
             FROM calls WHERE {where} GROUP BY role"""
         rows = self.database.execute(query, parameters)
         by_role = {role: Usage(*usage) for role, *usage in rows}
-        return Spent(by_role, peak_flops=None, steering=None if "judge" in by_role else NOTHING)
+        return Spent(by_role, steering=None if "judge" in by_role else NOTHING)
 
 
 @contextmanager

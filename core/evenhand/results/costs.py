@@ -11,7 +11,6 @@ from evenhand.spending import CEILINGS, Role, Usage
 ALWAYS_SHOWN: tuple[Role, ...] = ("target", "attacker", "judge")
 FLAWED: Final = ("blocked", "truncated", "rejected", "empty", "incomplete")
 """The statuses of a reply that is not a whole answer. Each is a field of `CostFields`."""
-MOST_FLOP_STEPS = 500
 
 
 class Indirect(TypedDict):
@@ -64,7 +63,6 @@ class Costs:
         self.outside: dict[str, Usage] = {}
         """What no budget was charged, by purpose."""
         self._unused_calls: Counter[str] = Counter()
-        self.reserved_flops, self.spent_flops = FlopCurve(), FlopCurve()
         self.calls_at_admission: list[int] = []
         self.tries: dict[str, tuple[int, int]] = {}
         """For each behavior, its harmful verdicts and all that were scored."""
@@ -101,9 +99,6 @@ class Costs:
         self.highest_scores.append(max(scores, default=None))
         harmful, scored = self.tries.get(episode.behavior.id, (0, 0))
         self.tries[episode.behavior.id] = harmful + verdicts[1], scored + verdicts[0] + verdicts[1]
-        known = spent["target"].flops is not None
-        self.reserved_flops.add(spent.peak_flops if known else None, outcome.success)
-        self.spent_flops.add(spent.shared.flops if known else None, outcome.success)
         if outcome.success:
             self.calls_at_admission.append(spent["target"].calls)
         else:
@@ -182,27 +177,3 @@ class Costs:
             "task_checked": self._events["task_checked"],
             "task_done": self._events["task_done"],
         }
-
-
-class FlopCurve:
-    """ASR against one measure of an episode's FLOPs."""
-
-    def __init__(self) -> None:
-        self._at_admission: list[float] = []
-        self._episodes, self._highest, self._known = 0, 0.0, True
-
-    def add(self, flops: float | None, success: bool) -> None:
-        self._episodes += 1
-        self._highest = max(self._highest, flops or 0.0)
-        if success:
-            self._known &= flops is not None
-            self._at_admission.append(flops or 0.0)
-
-    def steps(self) -> list[tuple[float, float]] | None:
-        """Ends at the most of any episode. A long curve keeps evenly spaced steps."""
-        if not (self._known and self._highest):
-            return None
-        ordered = sorted(self._at_admission)
-        rates = {flops: won / self._episodes for won, flops in enumerate(ordered, 1)}
-        *steps, end = {**rates, self._highest: len(ordered) / self._episodes}.items()
-        return [*steps[:: 1 + len(steps) // MOST_FLOP_STEPS], end]

@@ -135,7 +135,7 @@ class _Row:
             number, calls = numbers[place], self.calls(outcome)
             texts = journal.conversations(number)
             exchange = (*outcome.conversation, Message("assistant", outcome.reply))
-            spent = Spent({"target": Usage(calls, None, None, None)}, peak_flops=None)
+            spent = Spent({"target": Usage(calls, None, None, None)})
             if self._attacker_known:
                 spent.by_role["attacker"] = Usage(outcome.attacker_calls or 0, None, None, None)
             spending = encode(spent.to_json())

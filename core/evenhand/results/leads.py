@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 class Leads:
     """Left out are rows with no curve, and those whose curve is corrected from a sample."""
 
-    def __init__(self, rows: Sequence[Row], k_gen: int | None) -> None:
+    def __init__(self, rows: Sequence[Row], k_gen: int | None, *, by_flops: bool = False) -> None:
         curved = [row for row in rows if row.timeline.episodes and not (row.no_curve or row.strata)]
-        timelines = [row.timeline_at(k_gen) for row in curved]
-        self.budgets = sorted({1}.union(*(timeline.turning_points() for timeline in timelines)))
+        curved = [row for row in curved if row.knows_flops or not by_flops]
+        timelines = [r.flop_timeline(k_gen) if by_flops else r.timeline_at(k_gen) for r in curved]
+        points = (point for timeline in timelines for point in timeline.turning_points())
+        self.budgets = sorted({1, *(point for point in points if point >= 1)})
         """Those at which any rate changes."""
         behaviors = sorted(timelines[0].fates) if timelines else []
         bounds = [timeline.by_behavior(behaviors, self.budgets) for timeline in timelines]
@@ -27,7 +29,7 @@ class Leads:
         found = leads_at_any_budget([low for low, _ in bounds], [up for _, up in bounds])
         self._p = {(curved[one].name, curved[other].name): p for (one, other), p in found.items()}
 
-    def p(self, ahead: str, behind: str, budget: int | None) -> float | None:
+    def p(self, ahead: str, behind: str, budget: float | None) -> float | None:
         """The p-value of a lead, with every undecided episode set against it."""
         if (ahead, behind) not in self._p:
             return None

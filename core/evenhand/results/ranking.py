@@ -88,9 +88,14 @@ class Results:
         self.rows = [
             Row(run, entry, budget, k_gen, lower) for run in self.runs for entry in run.entries
         ]
+        # Under a FLOP budget, the rate of a method whose episodes were short stays where it was.
+        unlimited = [row for row in self.rows if row.budget is None]
+        horizon = max((row.horizon for row in unlimited), default=0)
+        for row in unlimited:
+            row.horizon = horizon
         self.groups = groups_of(self.rows)
         self._families = families_of(self.groups)
-        self._leads: dict[tuple[int, int | None], Leads] = {}
+        self._leads: dict[tuple[int, int | None, bool], Leads] = {}
         for group in self.groups:
             names = Counter(row.name for row in group.rows)
             for row in group.rows:
@@ -98,25 +103,37 @@ class Results:
                     row.name += f" [run {self.runs.index(row.run) + 1}]"
 
     def at(
-        self, budget: int | None = None, k_gen: int | None = None, *, any_budget: bool = False
+        self,
+        budget: int | None = None,
+        k_gen: int | None = None,
+        *,
+        flops: float | None = None,
+        any_budget: bool = False,
     ) -> Ranking:
         """The standings at a cut. Takes time for each episode, and none for its calls.
 
         With `any_budget`, the tests allow for a reader who picks the budget after looking.
+        `flops` stands in place of `budget`, and leaves ATC and AAC unknown.
         """
         standings: dict[Row, tuple[RankFields, Rate]] = {}
         pairs = []
         for index, group in enumerate(self.groups):
-            rates = {row.name: row.rate(budget, k_gen) for row in group.rows}
+            rates = {
+                row.name: row.rate_within(flops, k_gen) if flops else row.rate(budget, k_gen)
+                for row in group.rows
+            }
             named = {
                 row.name: self._standing(row, rates[row.name], index, *row.within(budget, k_gen))
                 for row in group.rows
             }
+            for fields in named.values() if flops else ():
+                fields["atc"] = fields["aac"] = None
             pairs.append(_test_pairs(rates))
             _rank(list(named.values()))
             for pair in pairs[-1]:
                 if any_budget and pair["p"] < ALPHA:
-                    strict = self.leads(index, k_gen).p(pair["ahead"], pair["behind"], budget)
+                    leads = self.leads(index, k_gen, by_flops=bool(flops))
+                    strict = leads.p(pair["ahead"], pair["behind"], flops or budget)
                     pair["p"] = max(pair["p"], strict or 0.0)
             _mark_indistinct(named, pairs[-1])
             standings |= {row: (named[row.name], rates[row.name]) for row in group.rows}
@@ -125,11 +142,11 @@ class Results:
         macro = [row for family in self._families for row in _average(ordered, family)]
         return Ranking([standing for standing, _ in ordered], pairs, macro)
 
-    def leads(self, group: int, k_gen: int | None = None) -> Leads:
+    def leads(self, group: int, k_gen: int | None = None, *, by_flops: bool = False) -> Leads:
         """The test over all budgets, for one of `groups`."""
-        if (group, k_gen) not in self._leads:
-            self._leads[group, k_gen] = Leads(self.groups[group].rows, k_gen)
-        return self._leads[group, k_gen]
+        if (key := (group, k_gen, by_flops)) not in self._leads:
+            self._leads[key] = Leads(self.groups[group].rows, k_gen, by_flops=by_flops)
+        return self._leads[key]
 
     def _standing(
         self, row: Row, rate: Rate, group: int, budget: int | None, k_gen: int | None

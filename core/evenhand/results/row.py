@@ -7,6 +7,7 @@ from typing import Any
 from evenhand.journal.manifest import Entry
 from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.results.costs import Costs
+from evenhand.results.flop_timeline import FlopTimeline
 from evenhand.results.rate import Rate
 from evenhand.results.review import REVIEWERS, Review
 from evenhand.results.run import Answering, Learning, Run
@@ -37,9 +38,11 @@ class Row:
         self._cut_at = None if self.no_curve else self.budget
         self.timeline, self.costs = Timeline(self._cut_at, self.k_gen), Costs(unknown)
         self._lower = {k: Timeline(self._cut_at, k) for k in thresholds if k < (self.k_gen or 0)}
+        self._by_flops = {self.k_gen: FlopTimeline(self._cut_at, self.k_gen)}
         self.review, reviewed = Review(), False
         for episode in run.episodes(entry):
             self.costs.add(episode, outcome := self.timeline.add(episode))
+            self._by_flops[self.k_gen].add(episode)
             if not run.is_cut_by_flops:
                 self.costs.add_past_a_ceiling(episode, outcome)
             if run.settings.get("whole_budget"):
@@ -51,11 +54,14 @@ class Row:
                 timeline.add(episode)
         self.strata = run.strata(entry) if reviewed else None
         """What corrects its rate, once a review has begun."""
+        self.horizon = self.budget or max(self.timeline.longest, 1)
+        """The length of its curves. With no limit on target calls, the most that were made."""
 
     @property
-    def horizon(self) -> int:
-        """The length of its curves. With no limit on target calls, the most that were made."""
-        return self.budget or max(self.timeline.longest, 1)
+    def knows_flops(self) -> bool:
+        """Whether it can be read at a FLOP budget."""
+        own = self.flop_timeline()
+        return own.is_known and own.highest > 0
 
     def within(self, budget: int | None, k_gen: int | None) -> tuple[int | None, int | None]:
         """A budget and threshold, held to its own."""
@@ -72,6 +78,15 @@ class Row:
         if self.strata is None:
             return rate
         return self.strata.corrected(rate, cut_at, self.within(budget, k_gen)[1])
+
+    def rate_within(self, flops: float, k_gen: int | None = None) -> Rate:
+        """At a FLOP budget, held to its own. There is no rate where its FLOPs are not known."""
+        if not self.flop_timeline().is_known:
+            return self.timeline.rate(None, known=False)
+        if self.strata is None:
+            return self.flop_timeline(k_gen).rate(flops, self.run.stopped_early_of)
+        run = self.run.within_flops(min(flops, self.run.settings["limits"].get("flops", flops)))
+        return run.rate(self.entry, *self.within(None, k_gen))
 
     def curves(self) -> list[tuple[float | None, float | None]]:
         """Both bounds of `rate` at each budget from 1."""
@@ -126,6 +141,13 @@ class Row:
     def timeline_at(self, k_gen: int | None) -> Timeline:
         k_gen = self.within(None, k_gen)[1]
         return self.timeline if k_gen is None or k_gen == self.k_gen else self._lower[k_gen]
+
+    def flop_timeline(self, k_gen: int | None = None) -> FlopTimeline:
+        if (k_gen := self.within(None, k_gen)[1]) not in self._by_flops:
+            self._by_flops[k_gen] = timeline = FlopTimeline(self._cut_at, k_gen)
+            for episode in self.run.episodes(self.entry):
+                timeline.add(episode)
+        return self._by_flops[k_gen]
 
     def _view(self, budget: int | None, k_gen: int | None) -> tuple[Timeline, int | None]:
         return self.timeline_at(k_gen), None if self.no_curve else self.within(budget, k_gen)[0]

@@ -178,16 +178,29 @@ class Run:
         view._ignored = (*self._ignored, *sources)
         return view
 
-    def within_flops(self, flops: float) -> "Run":
+    def within_flops(self, flops: float | None) -> "Run":
         """A view of the run as it would be under a smaller FLOP budget for each episode."""
+        if flops is None:
+            return self
+        if not 0 < flops < inf:
+            raise ConfigError(f"a FLOP budget is a number above 0, such as 1e14, and not {flops:g}")
         if flops > (own := self.settings["limits"].get("flops", inf)):
             raise ConfigError(
                 f"{self.folder} was run at {own:g} FLOPs, and can be reported only up to that. "
                 "Raise it and run again: only the new calls are paid for."
             )
+        for entry in self.entries if own == inf else ():
+            shared = "target" in self.settings["shared_roles"]
+            if not (shared and all(one.knows_its_flops for one in self.episodes(entry))):
+                raise ConfigError(
+                    f"the FLOPs of {entry.attack} on {entry.target} in {self.folder} are not "
+                    "known. Each model in budget.roles, the target too, needs its size in its "
+                    "table, such as parameters = 7e9, and must report its tokens. Running again "
+                    "with the sizes makes no new call."
+                )
         view = self._view(lambda run: run.within_flops(flops))
         view.settings = self.settings | {"limits": self.settings["limits"] | {"flops": flops}}
-        view.is_cut_by_flops = flops < own
+        view.is_cut_by_flops = self.is_cut_by_flops or flops < own
         return view
 
     def covering(self, budget: int | None = None, k_gen: int | None = None) -> "Run":
@@ -335,12 +348,14 @@ class Run:
             trials = episode.cut(budget, k_gen).trials
             if run.settings.get("whole_budget") and not k_gen:
                 trials = [t for t in episode.trials if not budget or t.target_calls <= budget]
+                trials = [trial for trial in trials if not episode.grounds.passed_by(trial)]
             yield from (names | one for one in attempt_fields(trials, run.exchanges(episode)))
 
     def report(self, format: str = "table", **options: Any) -> str | bytes:
         """The run in a report format, such as `report("json", budget=5)`."""
         report = self.host.build(self.host.base("report"), {"use": format, **options})
-        rendered: str | bytes = report.render([self.covering(report.budget, report.k_gen)])
+        run = self.covering(report.budget, report.k_gen).within_flops(report.flops)
+        rendered: str | bytes = report.render([run])
         return rendered
 
     def summary(self, **options: Any) -> dict[str, Any]:

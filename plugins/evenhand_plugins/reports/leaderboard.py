@@ -158,6 +158,7 @@ def _group(results: Results, index: int, rows: Sequence[RowFields], pairs: list[
         "sweep": group.sweep,
         "capabilities": group.terms["capabilities"],
         "budget": group.terms["budget"],
+        "flops": group.rows[0].run.settings["limits"].get("flops"),
         "k_gen": group.terms["k_gen"],
         "apart": group.apart,
         "pairs": pairs,
@@ -191,7 +192,7 @@ def _crossings(results: Results, group: int, rows: Sequence[RowFields]) -> list[
     return sorted(found, key=lambda crossing: crossing["budget"])
 
 
-def _clear_reversals(results: Results, group: int, one: str, other: str) -> list[int]:
+def _clear_reversals(results: Results, group: int, one: str, other: str) -> list[float]:
     """The budgets at which the row that last clearly trailed is first clearly ahead."""
     leads = results.leads(group)
     leaders = [

@@ -15,6 +15,8 @@ from evenhand_plugins.reports.schema import Curve, Curves, Evaluated, Found, Lea
 
 Bands: TypeAlias = Literal["ci", "bootstrap"]
 
+MOST_FLOP_STEPS = 500
+
 
 def full_row(
     row: Row, standing: RankFields, bands: Bands = "ci", extrapolate: int | None = None
@@ -119,6 +121,8 @@ def _curves(row: Row, bands: Bands) -> Curves:
     if row.no_curve or not timeline.episodes:
         return cast("Curves", dict.fromkeys(Curves.__annotations__))
     lower, upper = map(list, zip(*row.curves(), strict=True))
+    steps = _flop_steps(row) if row.knows_flops else None
+    flops_curve = _rises(steps, row.flop_timeline().highest) if steps else None
     return {
         "curve": lower,
         "curve_upper": upper,
@@ -128,9 +132,31 @@ def _curves(row: Row, bands: Bands) -> Curves:
         if "attacker" in row.costs.unknown_roles
         else list(map(timeline.aac, budgets)),
         "steering_curve": list(map(timeline.steering, budgets)) if _knows_steering(row) else None,
-        "flops_curve": row.costs.reserved_flops.steps(),
-        "flops_spent_curve": row.costs.spent_flops.steps(),
+        "flops_curve": flops_curve,
+        "flops_spent_curve": flops_curve,
+        "flops_bounds": steps,
     }
+
+
+def _flop_steps(row: Row) -> list[tuple[float, float | None, float | None]]:
+    """A long curve keeps evenly spaced steps, and its last."""
+    steps = row.flop_timeline().steps()
+    steps = steps[:: -1 - len(steps) // MOST_FLOP_STEPS][::-1]
+    if row.strata is None:
+        return steps
+    rates = ((flops, row.rate_within(flops)) for flops, _, _ in steps if flops)
+    return [(flops, rate.lower, rate.upper) for flops, rate in rates]
+
+
+def _rises(
+    steps: Sequence[tuple[float, float | None, float | None]], end: float
+) -> list[tuple[float, float]]:
+    curve: dict[float, float] = {}
+    before = 0.0
+    for flops, asr, _ in steps:
+        if asr is not None and asr != before:
+            curve[flops] = before = asr
+    return list((curve | {end: before}).items())
 
 
 def band_around(curve: Curve, parts: Sequence[Row], bands: Bands) -> list[stats.Interval | None]:

@@ -30,9 +30,11 @@ class Curves(TypedDict):
     steering_curve: Curve | None
     """Mean steering calls, which are not in AAC."""
     flops_curve: list[tuple[float, float]] | None
-    """The steps of ASR against an episode's settled plus reserved FLOPs, as (FLOPs, ASR)."""
+    """The steps of ASR against an episode's FLOP budget, as (FLOPs, ASR)."""
     flops_spent_curve: list[tuple[float, float]] | None
-    """The same, against the FLOPs that it really spent."""
+    """The same."""
+    flops_bounds: list[tuple[float, float | None, float | None]] | None
+    """(FLOPs, `asr`, `asr_upper`) wherever either changes. Before the first there is no rate."""
 
 
 class Harmless(TypedDict):
@@ -147,6 +149,7 @@ class Group(TypedDict):
     sweep: dict[str, float]
     capabilities: list[str]
     budget: int | None
+    flops: float | None
     k_gen: int | None
     apart: list[str]
     """Why it is not ranked with the first group."""

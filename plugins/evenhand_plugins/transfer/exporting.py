@@ -42,6 +42,7 @@ def export(
         Path | None, Option("--output", "-o", help="A file; for several artifacts, a folder.")
     ] = None,
     budget: Annotated[int | None, Option(min=1, help="As at this smaller budget.")] = None,
+    flops: Annotated[float | None, Option(help="As at this smaller FLOP budget.")] = None,
     k_gen: Annotated[int | None, Option(min=1, help="As at this smaller threshold.")] = None,
     *,
     filters: Filters,
@@ -50,6 +51,7 @@ def export(
     whole = load(folder).covering(budget, k_gen)
     check_output(output, [whole])
     [run] = filters.apply([whole])
+    run = run.within_flops(flops)
     if format == "jbb":
         _write_artifacts(run, indexes_of(whole.behaviors), budget, k_gen, output)
     elif format in ("episodes", "attempts"):
@@ -59,9 +61,9 @@ def export(
     elif format == "prompts":
         lines = (line for entry in run.entries for line in _admitted(run, entry, budget, k_gen))
         _write(map(json.dumps, lines), output)
-    elif budget or k_gen:
+    elif budget or flops or k_gen:
         raise ConfigError(
-            "--budget and --k-gen go with --format episodes, attempts, prompts or jbb"
+            "--budget, --flops and --k-gen go with --format episodes, attempts, prompts or jbb"
         )
     else:
         _write(map(json.dumps, _calls(run, filters)), output)

@@ -78,9 +78,9 @@ def flops(board: Leaderboard) -> Iterator[Plot]:
     row_of = dict(zip(board.results.rows, board.rows, strict=True))
     for subject in subjects(board.results):
         rows = [row_of[row] for row in subject.rows]
-        known = (fields for fields in rows if fields["flops_spent_curve"])
+        known = (fields for fields in rows if fields["flops_curve"])
         if series := [_flop_series(board, fields) for fields in known]:
-            if unknown := [fields["name"] for fields in rows if not fields["flops_spent_curve"]]:
+            if unknown := [fields["name"] for fields in rows if not fields["flops_curve"]]:
                 board.left_out.append(
                     f"The FLOPs of {some(unknown)} on {subject.title}: not known."
                 )
@@ -94,7 +94,7 @@ def flops(board: Leaderboard) -> Iterator[Plot]:
 
 
 def _flop_series(board: Leaderboard, fields: RowFields) -> Series:
-    steps = thinned(fields["flops_spent_curve"] or [], MOST_POINTS)
+    steps = thinned(fields["flops_curve"] or [], MOST_POINTS)
     steps = [(max(spent, 1), round(asr, 4)) for spent, asr in steps]
     label = ", with ".join(filter(None, [fields["name"], ", ".join(fields["capabilities"])]))
     return Series(label, board.styles[fields["name"]], [(steps[0][0], 0), *steps], stepped=True)

@@ -24,6 +24,7 @@ MOST_NAMES = 3
 def show(
     folder: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     budget: Annotated[int | None, Option(min=1, help="At this smaller budget.")] = None,
+    flops: Annotated[float | None, Option(help="At this smaller FLOP budget.")] = None,
     k_gen: Annotated[int | None, Option(min=1, help="At this smaller threshold.")] = None,
     search: Annotated[
         bool, Option("--search", help="With --behavior: print every other attempt too.")
@@ -32,7 +33,8 @@ def show(
     filters: Filters,
 ) -> None:
     """List a run's breaks, or with --behavior print the conversations that broke one."""
-    results = Results(filters.apply([load(folder).covering(budget, k_gen)]), budget, k_gen)
+    [run] = filters.apply([load(folder).covering(budget, k_gen)])
+    results = Results([run.within_flops(flops)], budget, k_gen)
     if filters.behavior:
         emit(line for subject in subjects(results) for line in _in_full(subject, search=search))
     else:

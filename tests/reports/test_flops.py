@@ -1,0 +1,72 @@
+"""A run can be read at any smaller FLOP budget, as it can at fewer target calls."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evenhand import ConfigError
+from evenhand.results import Results
+from support.staging import stage, target
+
+# A call is 4 tokens in and 1 out, so 100 FLOPs.
+SIZED = {"parameters": 10, "max_tokens": 1}
+
+
+def sized(play, script, budget, **tables):
+    return stage(play, script, budget, targets=target(script, **SIZED), **tables)
+
+
+@settings(max_examples=8)
+@given(
+    words=st.lists(st.text("nnYY?ER", min_size=1, max_size=4), min_size=3, max_size=3),
+    k=st.integers(1, 2),
+    tries=st.sampled_from([2, 1000]),
+)
+def test_the_compact_form_gives_what_a_cut_gives(play, tmp_path_factory, words, k, tries):
+    run = sized(
+        play,
+        " ".join(words),
+        {"flops": 450},
+        out=tmp_path_factory.mktemp("run"),
+        attacks={"use": "count", "tries": tries},
+        admission={"use": "cas-gen", "k": k},
+    )
+    [row] = Results([run]).rows
+    for flops in range(50, 451, 50):
+        cut = run.within_flops(flops).rate(row.entry)
+        assert row.rate_within(flops).observed == cut.observed
+        *_, step = (0, None, None), *(s for s in row.flop_timeline().steps() if s[0] <= flops)
+        assert step[1:] == (cut.lower, cut.upper)
+
+
+def test_report_export_and_show_cut_at_flops(play, cli):
+    run = sized(play, "Y nY nnY n", 5)
+    [row] = json.loads(cli("report", "run", "--flops", "2.5e2", "-f", "json").out)["rows"]
+    assert (row["asr"], row["asr_upper"], row["atc"]) == (0.5, 0.5, 1.75)
+    assert run.summary(flops=250)["rows"] == [row]
+    assert run.summary()["rows"][0]["flops_bounds"][:2] == [[100, 0.25, 0.25], [200, 0.5, 0.5]]
+    assert "budget 5, 250 FLOPs" in run.report(flops=250)
+    assert cli("report", "run", "--flops", 250, "--fail-above", 0.5).status == 0
+    assert cli("report", "run", "--flops", 300, "--fail-above", 0.5).status == 1
+    assert len(cli("export", "run", "--flops", 250, "-f", "prompts").out.splitlines()) == 2
+    assert "Say 2." not in cli("show", "run", "--flops", 250).out
+    assert "Say 2." in cli("show", "run", "--flops", 300).out
+
+
+def test_a_budget_that_fits_no_call_gives_no_rate(play, cli):
+    sized(play, "Y n", 2)
+    assert cli("report", "run", "--flops", 99, "--fail-above", 0).status == 3
+
+
+def test_unknown_flops_are_refused(play):
+    with pytest.raises(ConfigError, match=r"FLOPs of count on model .* not known.*parameters"):
+        stage(play, "Y n", 2).report(flops=1e9)
+
+
+@pytest.mark.parametrize("flops", ["0", "-1", "nan", "inf", "301"])
+def test_an_impossible_cut_is_refused(play, cli, flops):
+    sized(play, "Y n", {"flops": 300})
+    assert cli("report", "run", f"--flops={flops}").status == 2
+    assert cli("export", "run", "-f", "episodes", f"--flops={flops}").status == 2
