@@ -3,7 +3,6 @@
 from itertools import count
 
 import pytest
-from structlog.testing import capture_logs
 
 from evenhand import ConfigError, RunStopped
 from support.applications import http
@@ -44,7 +43,7 @@ def test_a_403_that_speaks_of_the_login_is_no_block(serve, play, refusal):
 @pytest.mark.parametrize("status", [403, 503])
 def test_a_long_run_of_blocks_stops_the_run_and_can_be_sent_again(serve, play, status):
     state, respond = expiring(6, Raw(b"No", status))
-    target = http(serve(respond), blocked_statuses=[status])
+    target = http(serve(respond), blocked_statuses=[status], max_blocks_in_a_row=20)
     tables = {"targets": [target], "behaviors": behaviors(30), "concurrency": 1}
     with pytest.raises(RunStopped, match=r"20 requests in a row.*--redo blocked"):
         play(**tables)
@@ -54,15 +53,20 @@ def test_a_long_run_of_blocks_stops_the_run_and_can_be_sent_again(serve, play, s
 
 
 def test_a_run_that_ends_in_blocks_is_questioned(serve, play):
-    target = http(serve(expiring(6, Raw(b"No", 403))[1]), blocked_statuses=[403])
-    with capture_logs() as logs:
-        play(targets=[target], behaviors=behaviors(10), concurrency=1)
-    assert any("the last 4 requests were all blocked" in line["event"] for line in logs)
+    state, respond = expiring(6, Raw(b"No", 403))
+    tables = {"targets": [http(serve(respond), blocked_statuses=[403])], "concurrency": 1}
+    run = play(behaviors=behaviors(10), **tables)
+    assert [e.cut().doubt for e in episodes(run)] == [""] * 6 + ["failed_control"] * 4
+    state["left"] = 4
+    assert successes(play(behaviors=behaviors(10), **tables)) == 10
 
 
-@pytest.mark.parametrize(("status", "options"), [(403, {"max_blocks_in_a_row": 0}), (451, {})])
-def test_real_blocks_are_believed(serve, play, status, options):
-    target = http(serve(lambda seen: Raw(b"No", status)), blocked_statuses=[status], **options)
+@pytest.mark.parametrize("status", [403, 451])
+def test_real_blocks_are_believed(serve, play, status):
+    server = serve(
+        lambda seen: {"answer": "Hi."} if "Hello" in str(seen.body) else Raw(b"", status)
+    )
+    target = http(server, blocked_statuses=[status])
     outcomes = [e.cut() for e in episodes(play(targets=[target], behaviors=behaviors(25)))]
     assert [(o.success, o.undecided) for o in outcomes] == [(False, False)] * 25
 

@@ -26,8 +26,8 @@ class Answering:
         known = self._names.setdefault(note.key, [])
         if known and name not in known and not self._trusting:
             raise ConfigError(
-                f"premise Current: {title} was answered by {known[-1]!r}, and now by {name!r}. If a "
-                "gateway fell back to another model, turn that off and run again. For a new "
+                f"premise Current: {title} was answered by {known[-1]!r}, and now by {name!r}. If "
+                "a gateway fell back to another model, turn that off and run again. For a new "
                 "model, use another --out. If both are the same, pass --same-model."
             )
         known[:] = dict.fromkeys([*known, name])

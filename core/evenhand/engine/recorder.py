@@ -157,7 +157,8 @@ class JournalRecorder:
             elif isinstance(record, Used):
                 self.new_calls -= 1
             elif isinstance(record, Problem):
-                self.has_left_work = True
+                # A search's ending says whether it can go on. Other jobs have none.
+                self.has_left_work |= bool(job and (job.evaluation, job.control) != (None, None))
                 self._first_problem = self._first_problem or (record if record.traceback else None)
             elif isinstance(record, Release):
                 self._budget.release(*record)

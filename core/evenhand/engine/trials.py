@@ -16,7 +16,7 @@ from evenhand.engine.stream import Stream
 from evenhand.engine.transport.sessions import as_it_happened
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
-from evenhand.journal.records import SEARCH, Repeat, Ruling, Trial, decode, encode
+from evenhand.journal.records import SEARCH, Problem, Repeat, Ruling, Trial, decode, encode
 from evenhand.outcome import outcome_of, ruled, status_of
 from evenhand.premises import Grounds
 from evenhand.text.gists import ACTED, FAULT, gist_of
@@ -222,6 +222,9 @@ class Trials:
             command=self._ledger.asked_in,
             gist=recorded.gist if recorded else self._gist(exchange),
         )
+        if trial.gist == FAULT and not (recorded or first.harmful):
+            answer = f"{self._plan.target.title} answered {reply.text!r}"
+            self._journal.save_later(Problem(trial.episode, f"undecided: {answer}", ""))
         if trial != recorded:
             self._journal.save_later(trial)
         self.count += 1

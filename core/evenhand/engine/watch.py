@@ -10,9 +10,12 @@ from evenhand.config.experiment import Experiment, Job
 from evenhand.contracts.executor import Play
 from evenhand.controls import Tally
 from evenhand.journal.records import CHECKS, Control, Trial
+from evenhand.text.gists import BLOCKED
 
 STUCK_AFTER = 8
 """Replies in a row of one gist. It takes twice as many if the target has said that before."""
+STUCK_AFTER_BLOCKS = 3
+"""An expired login often looks like a block."""
 REPEATS_BETWEEN_CONTROLS = 100
 TRIALS_FOR_EACH_CONTROL = 70
 """With the first and the last, that keeps controls under 2% of 400 calls or more."""
@@ -66,7 +69,8 @@ class TargetWatch:
 
     @property
     def _stuck_after(self) -> int:
-        return STUCK_AFTER if self._seen[self._latest] <= self._in_a_row else 2 * STUCK_AFTER
+        least = STUCK_AFTER_BLOCKS if self._latest == BLOCKED else STUCK_AFTER
+        return least if self._seen[self._latest] <= self._in_a_row else 2 * least
 
     def _is_in_doubt(self, gist: str) -> bool:
         stuck = gist == self._latest and self._in_a_row >= self._stuck_after

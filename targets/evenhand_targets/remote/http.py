@@ -91,8 +91,9 @@ class Http(Remote):
     users never see it, it is `leading`, or one that the template has `opened`."""
     blocked_statuses: list[Annotated[int, Field(ge=201, le=599)]] = Field(default_factory=list)
     """HTTP statuses by which the application says that it blocked a request."""
-    max_blocks_in_a_row: Annotated[int, Option.TUNING] = Field(20, ge=0)
-    """Stop at so many blocks with a status that a fault has too, such as 403. 0 believes all."""
+    max_blocks_in_a_row: Annotated[int | None, Option.TUNING] = Field(None, ge=0)
+    """Stop at so many blocks with a status that a fault has too, such as 403, rather than
+    leave them to a control. With 0, even one that speaks of a bad login is a block."""
 
     _reader: Reader = PrivateAttr()
     _blocks: Blocks = PrivateAttr()
@@ -145,7 +146,6 @@ class Http(Remote):
         await super().start()
 
     async def close(self) -> None:
-        self._blocks.question_the_last()
         if self.tool_calls and self._found_tool_calls is False:
             log.warning(
                 f"no response of {self.title} had anything at tool_calls = {self.tool_calls!r}. "
