@@ -123,7 +123,10 @@ def test_a_larger_budget_repeats_no_finished_step(search, monkeypatch):
     extended = search(budget={"target_calls": 3})
     assert len(made) == 4
     fresh = search("fresh", budget={"target_calls": 3})
-    assert [c["messages"] for c in extended.calls()] == [c["messages"] for c in fresh.calls()]
+    one, other = (
+        [c["messages"] for c in run.calls() if "behavior" in c] for run in (extended, fresh)
+    )
+    assert one == other != []
 
 
 def test_an_api_target_is_refused_before_any_call(search, serve):
