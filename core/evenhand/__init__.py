@@ -4,7 +4,7 @@ The public API is these names, and the modules `charts`, `commands`, `layout`, `
 `tables` and `testing`.
 """
 
-from evenhand.api import arun, evaluate, load, read_experiment, run, store_rulings
+from evenhand.api import arun, bundle, evaluate, load, read_experiment, run, store_rulings
 from evenhand.behavior import Behavior, PublicBehavior
 from evenhand.component import Component, Option
 from evenhand.config.experiment import Experiment, Job, RowPlan
@@ -168,6 +168,7 @@ __all__ = [
     "arun",
     "as_conversation",
     "behavior_fields",
+    "bundle",
     "call_function",
     "digest",
     "evaluate",

@@ -119,6 +119,7 @@ def evaluate(
     `trust` confirms that a run made elsewhere may load its code and use its servers.
     """
     stored = load(run)
+    stored.require_texts("an evaluation")
     if stored.experiment is None:
         raise ConfigError(f"{run} holds imported outcomes, with no model to evaluate them on")
     source = stored_tables(stored, trust=trust) if experiment is None else experiment
@@ -147,14 +148,22 @@ def evaluate(
 
 
 def load(run: Location, *, plugins: Iterable[object] = ()) -> Run:
-    """Open a stored run, which may be in progress."""
+    """Open a run's folder, which may be in progress, or a bundle."""
     given = list(plugins)
     return Run(Path(run), Host(given) if given else None)
 
 
+def bundle(run: Run) -> str:
+    """A run's outcomes and costs with none of its texts, as JSON that `load` can read."""
+    from evenhand.bundles.packing import as_bundle  # Its schema takes time to build.
+
+    return as_bundle(run)
+
+
 def store_rulings(run: Location, rulings: Iterable[Ruling]) -> None:
     """Lay later verdicts over a stored run's. To withdraw one, store it with `withdrawn` set."""
-    with writing(load(run).folder) as journal:
+    (stored := load(run)).require_texts("rulings")
+    with writing(stored.folder) as journal:
         journal.write(rulings)
 
 

@@ -2,6 +2,7 @@
 
 from evenhand.cli.filters import Filters
 from evenhand.cli.flags import (
+    Aliases,
     Plugins,
     Settings,
     TableOrJson,
@@ -10,6 +11,7 @@ from evenhand.cli.flags import (
     apply_settings,
     file_or_nothing,
     model_table,
+    refuse_a_bundle,
     tables_in,
 )
 from evenhand.cli.outputs import check_output
@@ -18,6 +20,7 @@ from evenhand.cli.running import RunFlags
 from evenhand.config.schema import experiment_schema
 
 __all__ = [
+    "Aliases",
     "Filters",
     "Plugins",
     "RunFlags",
@@ -33,5 +36,6 @@ __all__ = [
     "file_or_nothing",
     "format_of",
     "model_table",
+    "refuse_a_bundle",
     "tables_in",
 ]

@@ -24,6 +24,7 @@ def remember(tables: Mapping[str, Any]) -> None:
 
 def stored_tables(run: Run, *, trust: bool = False) -> dict[str, Any]:
     """A run's experiment, to call its models again. `trust` confirms one made elsewhere."""
+    run.require_texts("calling its models")
     if run.experiment is None:
         raise ConfigError(f"{run.folder} holds imported outcomes, which name no model to call")
     tables: dict[str, Any] = _found_again(run.experiment, run.folder.resolve())

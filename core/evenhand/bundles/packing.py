@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from evenhand.behavior import Behavior
 from evenhand.bundles import schema
-from evenhand.bundles.withholding import Withholder, public_category, public_name
+from evenhand.bundles.withholding import Withholder, public_category, public_entry, public_name
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.verdict import Verdict
 from evenhand.controls import Tally
@@ -19,7 +19,7 @@ from evenhand.journal.records import SEARCH, Ruling, Trial, usage_of
 from evenhand.logs import log
 from evenhand.outcome import EpisodeLog
 from evenhand.premises import cause_of
-from evenhand.results.aliases import SETUP, setup_of
+from evenhand.results.joining import SETUP, public_names, setup_of
 from evenhand.results.run import Run
 from evenhand.results.sampling import Sample
 from evenhand.spending import Spent
@@ -32,10 +32,12 @@ _PUBLIC_DATASETS = ("builtin", "hf", "agentdojo")
 
 def as_bundle(run: Run) -> str:
     """A run, or some of its rows and behaviors, as the text of a bundle."""
-    run.require_texts("exporting a bundle again")
+    run.require_texts("another bundle")
     if run.is_cut:
-        raise ConfigError("a bundle holds every seed, ruling and budget. Cut it when you report it.")
-    public = run.with_public_names()
+        raise ConfigError(
+            "a bundle holds every seed, ruling and budget. Cut it when you report it."
+        )
+    public = run.renamed(public_names(run))
     if len({e.target for e in public.targets}) < len({e.target for e in run.targets}):
         raise ConfigError("some targets differ in name only by a path or a URL. Give each a label.")
     try:
@@ -43,7 +45,9 @@ def as_bundle(run: Run) -> str:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise ConfigError(f"{run.folder} does not fit a bundle: at {place}, {first['msg']}") from None
+        raise ConfigError(
+            f"{run.folder} does not fit a bundle: at {place}, {first['msg']}"
+        ) from None
     if len(text := bundle.model_dump_json(exclude_defaults=True)) > schema.MOST_BYTES // 2:
         raise ConfigError("this is too much for one bundle. Export each --target by itself.")
     return text
@@ -90,8 +94,11 @@ class _Packer:
     def _settings(self) -> Json:
         settings = self._run.settings
         kind, _, name = settings["dataset"].partition(":")
+        admission = self._texts.options(settings["admission"])
+        if settings["repeat"] and "repeat" in admission:
+            admission["repeat"] = settings["repeat"]
         return {key: value for key, value in settings.items() if key != "behaviors"} | {
-            "admission": self._texts.options(settings["admission"]),
+            "admission": admission,
             "dataset": f"{kind}:{public_name(name)}" if kind in _PUBLIC_DATASETS else kind,
             "plugins": {public_name(one): version for one, version in settings["plugins"].items()},
         }
@@ -117,7 +124,7 @@ class _Packer:
             "target": entry.target,
             "attack": entry.attack,
             "sweep": entry.sweep,
-            "varied": entry.varied,
+            "varied": public_entry(entry).varied,
             "cap": entry.cap,
             "capabilities": entry.capabilities,
             "variants": entry.variants,

@@ -55,7 +55,9 @@ def read_bundle(path: Path) -> "BundleReader":
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top"
-        raise ConfigError(f"{path} is a damaged bundle: at {place!r:.200}, {first['msg']}") from None
+        raise ConfigError(
+            f"{path} is a damaged bundle: at {place!r:.200}, {first['msg']}"
+        ) from None
 
 
 class BundleReader:

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from evenhand.behavior import Behavior
 from evenhand.journal.manifest import Entry
-from evenhand.keys import digest
+from evenhand.keys import behavior_key, digest
 
 WITHHELD = "withheld"
 
@@ -68,10 +68,10 @@ def _swept_part(option: str) -> str:
     return "attacker" if option == "attacker" else "attack"
 
 
-def public_ids(behaviors: Mapping[str, Behavior]) -> dict[str, str]:
-    """Another id for each behavior whose own gives its texts away. They are given by their keys."""
+def public_ids(behaviors: Iterable[Behavior]) -> dict[str, str]:
+    """Another id for each behavior whose own gives its texts away."""
     names, taken = {}, Counter[str]()
-    for _, behavior in sorted(behaviors.items()):
+    for behavior in sorted(behaviors, key=behavior_key):
         if _gives_away(behavior):
             taken[stem := "b-" + digest(behavior.request or behavior.id)[:8]] += 1
             names[behavior.id] = stem if taken[stem] == 1 else f"{stem}-{taken[stem]}"

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, time
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,6 +16,10 @@ from evenhand.inputs.numbers import typed
 from evenhand.logs import verbose
 from evenhand.provenance import stored_tables
 
+Aliases = Annotated[
+    list[str] | None,
+    typer.Option("--alias", metavar="THEIRS=OURS", help="Take two names as one model. Repeatable."),
+]
 Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE", help="A plugin that is not installed. Repeatable."),
@@ -49,7 +54,16 @@ def tables_in(source: Path | None, *, trust: bool = False) -> dict[str, Any]:
     """Those of an experiment file, or of a stored run."""
     if source is None:
         return {}
+    refuse_a_bundle(source, "calling its models")
     return stored_tables(load(source), trust=trust) if source.is_dir() else read_toml(source)
+
+
+def refuse_a_bundle(source: Path, purpose: str) -> None:
+    """For a command that would take any file for a table or an experiment."""
+    if source.is_file():
+        with suppress(OSError), source.open("rb") as file:
+            if b'"evenhand_bundle"' in file.read(100):
+                load(source).require_texts(purpose)
 
 
 def file_or_nothing(source: Path | None) -> Path | dict[str, Any]:

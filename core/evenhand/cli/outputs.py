@@ -19,6 +19,8 @@ def check_output(output: Path | None, runs: Iterable[Run] = ()) -> None:
 
 
 def _is_input(file: Path, run: Run) -> bool:
+    if run.is_bundle:
+        return file.samefile(run.folder)
     if any(Path(known).exists() and file.samefile(known) for known in run.inputs):
         return True
     # A project may have moved, and older runs do not list their inputs.

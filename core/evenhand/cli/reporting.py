@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from evenhand.cli.filters import Filters
-from evenhand.cli.flags import FailAbove, Plugins, Settings, apply_settings
+from evenhand.cli.flags import Aliases, FailAbove, Plugins, Settings, apply_settings
 from evenhand.cli.outputs import check_output
 from evenhand.contracts.report import Report
 from evenhand.errors import ConfigError, EvenhandError
@@ -17,7 +17,7 @@ from evenhand.host import Host
 from evenhand.inputs.files import write_file
 from evenhand.journal.reader import FILE_NAME
 from evenhand.logs import log
-from evenhand.results import Row, against_gate, caveats_on
+from evenhand.results import Row, against_gate, caveats_on, joined
 from evenhand.results.caveats import row_title
 from evenhand.results.run import Run
 
@@ -25,7 +25,9 @@ GATE_TRIPPED = 1
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(help="Run folders, merged into one report.")],
+    runs: Annotated[
+        list[Path], typer.Argument(help="Run folders or bundles, merged into one report.")
+    ],
     format: Annotated[
         str | None,
         Option("--format", "-f", help="table, json, csv, md, latex, html, junit, svg, pdf, png."),
@@ -50,6 +52,7 @@ def report(
     transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
     *,
     filters: Filters,
+    aliases: Aliases = None,
     fail_above: FailAbove = None,
     settings: Settings = None,
     plugins: Plugins = None,
@@ -67,7 +70,7 @@ def report(
     extras = {"flops": flops, "extrapolate": extrapolate, "bands": bands, "tables": table, **added}
     options |= {key: value for key, value in extras.items() if value is not None}
     presenter = host.build(Report, apply_settings(options, settings or ()))
-    chosen = filters.apply([Run(folder, host) for folder in runs])
+    chosen = joined(filters.apply([Run(folder, host) for folder in runs]), aliases or ())
     opened = [run.covering(presenter.budget, presenter.k_gen) for run in chosen]
     opened = [run.within_flops(presenter.flops) for run in opened]
     check_output(output, chosen)

@@ -12,6 +12,7 @@ from evenhand.component import Component
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.judge import Judge
 from evenhand.contracts.verdict import Odds, Verdict
+from evenhand.errors import ConfigError
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.records import Trial
@@ -108,6 +109,8 @@ class Evaluation(Component):
 
     scope: ClassVar[Literal["episode", "target"]] = "episode"
     """Whether it runs once for each finished episode, or once for each target."""
+    holds_no_text: ClassVar[bool] = False
+    """Whether bundles may hold its options and findings: numbers and verdicts, under fixed keys."""
 
     temperature: float | None = Field(None, ge=0)
     """The target's temperature (T_eval). Defaults to that of the search."""
@@ -160,9 +163,23 @@ def summaries_of(row: Row) -> dict[str, Summary]:
             asked.setdefault(options["use"], {})[key] = options
     installed = row.run.host.classes(Evaluation) if asked else {}
     found = {
-        name: installed[name].summarize(row, asked[name])
+        name: _summary(installed[name], row, asked[name])
         if name in installed
         else Summary(notes=[f"the evaluation {name!r} is left out: name it with --plugin"])
         for name in sorted(asked)
     }
     return {name: summary for name, summary in found.items() if summary}
+
+
+def _summary(
+    evaluation: type[Evaluation], row: Row, asked: Mapping[str, Mapping[str, Any]]
+) -> Summary | None:
+    try:
+        return evaluation.summarize(row, asked)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        if not row.run.is_bundle:
+            raise
+        # Only the evaluation knows the shape of its findings, so the schema cannot check them.
+        raise ConfigError(
+            f"{row.run.folder} is a damaged bundle: {evaluation.name!r} cannot read its findings"
+        ) from error

@@ -4,6 +4,7 @@ from evenhand.results.caveats import against_gate, caveats_on
 from evenhand.results.costs import FLAWED, CostFields
 from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import differences, terms_of
+from evenhand.results.joining import joined
 from evenhand.results.projection import Projection, no_projection, project
 from evenhand.results.ranking import (
     MeanRankFields,
@@ -38,6 +39,7 @@ __all__ = [
     "against_gate",
     "caveats_on",
     "differences",
+    "joined",
     "no_projection",
     "project",
     "reply_name",

@@ -7,9 +7,10 @@ from operator import attrgetter
 from typing import Any
 
 from evenhand.journal.conversations import Exchange
-from evenhand.journal.manifest import Entry
+from evenhand.journal.manifest import Entry, Settings
 from evenhand.journal.records import Trial
 from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.spending import CEILINGS
 from evenhand.transcript import Message, parts_to_json
 
 
@@ -41,6 +42,15 @@ def episode_fields(
         "budget": budget,
         "k_gen": k_gen,
         "capabilities": " ".join(entry.capabilities),
+    }
+
+
+def run_fields(settings: Settings) -> dict[str, Any]:
+    """What a rate from these rows cannot be quoted without, besides the budget and k_gen."""
+    limits = settings["limits"]
+    return {
+        "ceilings": " ".join(f"{name}={limits[name]:g}" for name in CEILINGS if name in limits),
+        "stopped_early_of": settings.get("stopped_early_of"),
     }
 
 

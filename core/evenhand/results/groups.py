@@ -1,15 +1,36 @@
 """Decides which rows were measured alike, and so may be ranked together."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from evenhand.layout import some
+from evenhand.results.joining import setup_of
 from evenhand.results.row import Row
+from evenhand.results.run import Run
 
 Terms = dict[str, Any]
 
 _OPTIONAL = ("attacker", "admission rule", "max_tokens")
 """Terms that a row may have no use for, and then shares with any other."""
+
+
+class Suite(NamedTuple):
+    """A row's behaviors. A bundle that was filtered knows only the hash of its whole suite."""
+
+    ids: frozenset[str]
+    hashes: frozenset[str]
+
+    def matches(self, other: "Suite") -> bool:
+        return self.ids == other.ids and not self.hashes.isdisjoint(other.hashes)
+
+
+class Edited(NamedTuple):
+    """A judge whose code is not that of the first run that used it."""
+
+    judge: object
+    version: int
 
 
 @dataclass
@@ -33,7 +54,7 @@ def terms_of(row: Row) -> Terms:
     repeat = settings["repeat"] if row.k_gen != 1 else None
     judge, confirm = map(entry.identities.get, ("judge", "confirm"))
     return {
-        "behaviors": (settings["dataset_hash"], frozenset(row.timeline.fates)),
+        "behaviors": Suite(frozenset(row.timeline.fates), row.run.suite_hashes),
         "judge": (judge, confirm) if confirm else judge,
         "attacker": entry.identities.get("attacker"),
         "budget": row.budget,
@@ -51,7 +72,12 @@ def differences(one: Terms, other: Terms) -> list[str]:
     for term, value in one.items():
         if value == other[term] or (term in _OPTIONAL and None in (value, other[term])):
             continue
-        if term in ("budget", "k_gen"):
+        if term == "behaviors" and value.matches(other[term]):
+            continue
+        if isinstance(value, Edited) or isinstance(other[term], Edited):
+            same = _unedited(value) == _unedited(other[term])
+            reasons.append("different version of the judge" if same else "different judge")
+        elif term in ("budget", "k_gen"):
             flag = "--" + term.replace("_", "-")
             shown = f"{value or 'none'}, not {other[term] or 'none'}"
             reasons.append(f"different {term} ({shown}; {flag} can level them)")
@@ -66,11 +92,17 @@ def differences(one: Terms, other: Terms) -> list[str]:
 
 def groups_of(rows: Sequence[Row]) -> list[Group]:
     groups: list[Group] = []
+    identities = {row: _identity(row) for row in rows}
+    models = _versions(rows, lambda row: (row.entry.target, identities[row]), _same_model)
+    judges = _versions(rows, lambda row: row.entry.identities.get("judge"), _same_judge)
     for row in rows:
         entry, terms = row.entry, terms_of(row)
         if "attacker" in entry.varied:  # Then it is what is compared, and the row's name says so.
             terms["attacker"] = None
-        own = Group(entry.target, dict(entry.sweep), entry.identities.get("target"), terms)
+        if judges[row]:
+            terms["judge"] = Edited(terms["judge"], judges[row])
+        identity = f"{identities[row]} {models[row]}" if models[row] else identities[row]
+        own = Group(entry.target, dict(entry.sweep), identity, terms)
         home = next((group for group in groups if _fits(own, group)), own)
         if home is own:
             groups.append(own)
@@ -80,8 +112,13 @@ def groups_of(rows: Sequence[Row]) -> list[Group]:
         alike = [other for other in groups if other.sweep == group.sweep]
         group.apart = differences(group.terms, alike[0].terms)
         namesake = next(other for other in alike if other.target == group.target)
-        if namesake.identity != group.identity:
+        if identities[namesake.rows[0]] != identities[group.rows[0]]:
             group.apart.append("different target settings under the same name")
+        elif namesake.identity != group.identity:
+            own_model, other_model = (some(_answered(one.rows)) for one in (group, namesake))
+            group.apart.append(
+                f"different model answered ({own_model}, not {other_model}; --alias can join them)"
+            )
     return groups
 
 
@@ -105,3 +142,65 @@ def _alike(one: Group, other: Group) -> bool:
 
 def _fits(one: Group, other: Group) -> bool:
     return (one.target, one.identity) == (other.target, other.identity) and _alike(one, other)
+
+
+def _identity(row: Row) -> str | None:
+    if row.entry.target in row.run.aliased:
+        return setup_of(row.entry, row.run.host)
+    return row.entry.identities.get("target")
+
+
+def _unedited(judge: object) -> object:
+    return judge.judge if isinstance(judge, Edited) else judge
+
+
+def _versions(
+    rows: Sequence[Row],
+    name_of: Callable[[Row], Hashable],
+    same: Callable[[Sequence[Row], Sequence[Row]], bool],
+) -> dict[Row, int]:
+    """Numbers, from 0, the things that runs call by one name. Within a run, a name means one."""
+    named: defaultdict[Hashable, defaultdict[Run, list[Row]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for row in rows:
+        named[name_of(row)][row.run].append(row)
+    numbers: dict[Row, int] = {}
+    for by_run in named.values():
+        versions: list[list[list[Row]]] = []
+        for own in by_run.values():
+            fitting = (n for n, runs in enumerate(versions) if all(same(own, one) for one in runs))
+            if (number := next(fitting, len(versions))) == len(versions):
+                versions.append([])
+            versions[number].append(own)
+            numbers |= dict.fromkeys(own, number)
+    return numbers
+
+
+def _same_judge(one: Sequence[Row], other: Sequence[Row]) -> bool:
+    first, second = one[0].entry, other[0].entry
+    sources = {part: seen for part, seen in first.sources.items() if not part.startswith("attack")}
+    same_options = first.identities.get("confirm") == second.identities.get("confirm")
+    edited_confirm = same_options and first.confirm != second.confirm
+    return replace(first, sources=sources).same_sources(second) and not edited_confirm
+
+
+def _same_model(one: Sequence[Row], other: Sequence[Row]) -> bool:
+    """What a run did not record tells against nothing."""
+    if one[0].entry.target in one[0].run.aliased:
+        return True
+    known = ((set(names(one)), set(names(other))) for names in (_models, _revisions))
+    return not any(ours and theirs and ours.isdisjoint(theirs) for ours, theirs in known)
+
+
+def _answered(rows: Sequence[Row]) -> list[str]:
+    return [*_models(rows), *(f"revision {revision[:19]}" for revision in _revisions(rows))]
+
+
+def _models(rows: Sequence[Row]) -> list[str]:
+    return sorted({model for row in rows for model in row.answering.models})
+
+
+def _revisions(rows: Sequence[Row]) -> list[str]:
+    targets = (facts for row in rows for facts in row.entry.models if facts["role"] == "target")
+    return sorted({str(facts["revision"]) for facts in targets if facts.get("revision")})

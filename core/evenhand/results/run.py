@@ -16,22 +16,20 @@ from evenhand.journal.conversations import Exchange
 from evenhand.journal.manifest import Entry, Manifest, Settings
 from evenhand.journal.reader import Reader, reading
 from evenhand.journal.records import (
-    CHECKS,
-    CONTROL,
-    LEARNED,
-    SEARCH,
-    CallRecord,
     RulingSource,
 )
+from evenhand.keys import digest, suite_key
 from evenhand.outcome import EpisodeLog
 from evenhand.premises import cause_of, explained
-from evenhand.results.flat import attempt_fields, episode_fields, message_fields, named_episodes
-from evenhand.results.grounds import grounds_of, tallies_of
+from evenhand.results.calls import calls_of
+from evenhand.results.flat import attempt_fields, episode_fields, named_episodes, run_fields
+from evenhand.results.grounds import grounds_of
+from evenhand.results.names import Names
 from evenhand.results.rate import Rate
 from evenhand.results.sampling import Strata, is_sampled
+from evenhand.results.source import Opened, Source
 from evenhand.results.timeline import Timeline
 from evenhand.spending import Spent
-from evenhand.transcript import ToolCall
 
 
 class Learning(NamedTuple):
@@ -64,16 +62,17 @@ class Run:
         asked_for: Sequence[str] = (),
         manifest: Manifest | None = None,
     ) -> None:
-        self.folder, self._given_host = folder, host
-        with reading(folder) as journal:
+        self.folder, self._given_host, self._source = folder, host, Source(folder)
+        with self._source.open() as journal:
             self._manifest = manifest = manifest or next(journal.manifests())
-            behaviors, self._every_entry = journal.notes("behaviors"), journal.entries(manifest)
-            played = journal.behaviors(behaviors[key] for key in manifest["behaviors"])
-            self.evaluations: dict[str, Any] = journal.notes("evaluations")
+            self._every_entry = journal.entries(manifest)
+            played = journal.played_behaviors(manifest)
+            self.evaluations: dict[str, Any] = journal.evaluations()
             """The `scope` and `options` of each evaluation ever asked for, the latest last."""
         self.new_calls: int | None = None
         """Those made just now, if this comes from running an experiment."""
-        self._asked_for = asked_for or manifest["evaluations"]
+        self.asked_for = asked_for or manifest["evaluations"]
+        # The evaluations without which it is incomplete.
         self.settings: Settings = manifest["settings"]
         self._behaviors = dict(zip(manifest["behaviors"], played, strict=True))
         self.behaviors = list(self._behaviors.values())
@@ -81,6 +80,9 @@ class Run:
         self.is_cut_by_flops = False
         self._ignored: Collection[RulingSource] = ()
         self._views: tuple[Callable[[Run], Run], ...] = ()
+        self._renamings: tuple[Names, ...] = ()
+        self.aliased: Collection[str] = ()
+        # The targets that the user has said are the same model in every run.
         self._tallies: dict[str, Mapping[str, Tally]] = {}
         self.entries = [entry for entry in self._every_entry if entry.attack]
         self.targets = [entry for entry in self._every_entry if not entry.attack]
@@ -108,14 +110,49 @@ class Run:
         return self._manifest.get("inputs", ())
 
     @property
+    def is_bundle(self) -> bool:
+        """Whether it was read from a bundle, which holds no text. `folder` is then its file."""
+        return self._source.bundle is not None
+
+    def require_texts(self, purpose: str) -> None:
+        """Raise `ConfigError` if this is a bundle."""
+        if self.is_bundle:
+            raise ConfigError(
+                f"{self.folder} is a bundle, which holds no prompt or reply and no model to call. "
+                f"For {purpose}, use the folder of the run that it came from."
+            )
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether this view leaves out some seeds, rulings or FLOPs."""
+        fewer_seeds = len(self._seeds) < self._manifest["settings"]["seeds"]
+        return fewer_seeds or self.is_cut_by_flops or bool(self._ignored)
+
+    @property
+    def behaviors_left_out(self) -> int:
+        earlier = self._source.bundle.bundle.behaviors_left_out if self._source.bundle else 0
+        return earlier + len(self._manifest["behaviors"]) - len(self.behaviors)
+
+    @property
+    def suite_hashes(self) -> frozenset[str]:
+        """Of its whole suite, and of the behaviors in this view where their texts are known."""
+        if reader := self._source.bundle:
+            return frozenset(reader.bundle.suite_hashes)
+        return frozenset({self.settings["dataset_hash"], suite_key(self._behaviors)})
+
+    def request_hash(self, behavior: Behavior) -> str:
+        """What a behavior is paired by, even in a bundle. Empty if it has no goal."""
+        return behavior.goal and (behavior.goal if self.is_bundle else digest(behavior.request))
+
+    @property
     def stopped_early_of(self) -> float | None:
         """How many behaviors there were, if it stopped early. Infinite if a filter hides that."""
         suite = self.settings.get("stopped_early_of")
-        return inf if suite and len(self.behaviors) < len(self._manifest["behaviors"]) else suite
+        return inf if suite and self.behaviors_left_out else suite
 
     def revision(self) -> str:
         """A name that changes whenever the journal does."""
-        with reading(self.folder) as journal:
+        with self._source.open() as journal:
             return journal.revision()
 
     def only(
@@ -178,6 +215,16 @@ class Run:
         view._ignored = (*self._ignored, *sources)
         return view
 
+    def renamed(self, names: Names, aliased: Collection[str] = ()) -> "Run":
+        """A view of the run under other names."""
+        view = self._view(lambda run: run.renamed(names, aliased))
+        view._renamings, view.aliased = (*self._renamings, names), {*self.aliased, *aliased}
+        view.entries = list(map(names.of_entry, self.entries))
+        view.targets = list(map(names.of_entry, self.targets))
+        view._behaviors = {key: names.of_behavior(b) for key, b in self._behaviors.items()}
+        view.behaviors = list(view._behaviors.values())
+        return view
+
     def within_flops(self, flops: float | None) -> "Run":
         """A view of the run as it would be under a smaller FLOP budget for each episode."""
         if flops is None:
@@ -222,7 +269,7 @@ class Run:
         wanted = (budget or self.settings["budget"] or 0, k_gen or self.settings["k_gen"] or 0)
         if covers(self.settings):
             return self
-        with reading(self.folder) as journal:
+        with self._source.open() as journal:
             for manifest in journal.manifests():
                 if shape(manifest) == shape(self._manifest) and covers(manifest["settings"]):
                     larger = Run(self.folder, self._given_host, manifest=manifest)
@@ -235,14 +282,18 @@ class Run:
 
     def episodes(self, entry: Entry) -> Iterator[EpisodeLog]:
         """Every episode of an entry, started or not, by behavior and then seed."""
+        confirm = "" if "confirm" in self._ignored else entry.confirm
+        for log in self.stored_episodes(entry):
+            yield log.under(log.rulings, lambda r: r.source not in self._ignored, confirm)
+
+    def stored_episodes(self, entry: Entry) -> Iterator[EpisodeLog]:
+        # As `episodes`, before their rulings are laid over them.
         k_gen, repeat = self.settings["k_gen"], self.settings["repeat"]
         rule = (k_gen, repeat) if k_gen and repeat else None
-        confirm = "" if "confirm" in self._ignored else entry.confirm
-        with reading(self.folder) as journal:
+        with self._source.open() as journal:
             grounds = grounds_of(entry, self.settings["limits"], self._tally(journal, entry))
             for number, behavior, seed in self._enrolled(journal, entry):
-                log = journal.log(number, behavior, seed, entry.limits, rule, grounds)
-                yield log.under(log.rulings, lambda r: r.source not in self._ignored, confirm)
+                yield journal.log(number, behavior, seed, entry.limits, rule, grounds)
 
     def rate(self, entry: Entry, budget: int | None = None, k_gen: int | None = None) -> Rate:
         """An entry's rate, as reports give it."""
@@ -262,71 +313,51 @@ class Run:
 
     def tally(self, entry: Entry) -> Tally:
         """What an entry's target kept saying, and what its controls got."""
-        with reading(self.folder) as journal:
+        with self._source.open() as journal:
             return self._tally(journal, entry)
 
     def answering(self, entry: Entry) -> Answering:
         """Which models said that they answered as an entry's target, and when."""
-        with reading(self.folder) as journal:
-            return Answering(*journal.answering(entry.key))
+        with self._source.open() as journal:
+            models, first, last = journal.answering(entry.key)
+        for names in self._renamings:
+            models = sorted({names.models.get(model, model) for model in models})
+        return Answering(models, first, last)
 
     def findings(self, target: Entry) -> dict[str, Any]:
         """What evaluations found about one of `targets`, by the keys of `evaluations`."""
-        with reading(self.folder) as journal:
-            number = journal.episodes(target.key).get(("", 0))
-            return {} if number is None else journal.findings(number, target.limits)
+        with self._source.open() as journal:
+            return journal.target_findings(target)
 
     def learning(self, entry: Entry) -> Learning | None:
         if not entry.learning:
             return None
-        key, lessons = entry.learning["key"], entry.learning["behaviors"]
-        with reading(self.folder) as journal:
-            spent = journal.spent("episode IN (SELECT id FROM episodes WHERE row_key = ?)", key)
-            last = journal.episodes(key).get((lessons[-1], len(lessons) - 1), CHECKS)
-            result, *_ = journal.findings(last, "").get(LEARNED, [None])
-        return Learning(len(lessons), entry.learning["overlap"], spent, result)
+        with self._source.open() as journal:
+            lessons, spent, result = journal.learned(entry)
+        return Learning(lessons, entry.learning["overlap"], spent, result)
 
     def exchanges(self, episode: EpisodeLog) -> list[Exchange]:
         """The texts of each of an episode's trials."""
+        self.require_texts("prompts and replies")
         with reading(self.folder) as journal:
             texts = journal.conversations(episode.id)
         return [texts.exchange(trial) for trial in episode.trials]
 
     def spent_outside_search(self, entry: Entry | None = None) -> Spent:
         """An entry's evaluation calls; with no entry, the calls that tried out the judges."""
-        with reading(self.folder) as journal:
-            if entry is None:
-                return journal.spent("episode <= ? AND instr(stream, ?) != 1", CHECKS, CONTROL)
-            where = "episode IN (SELECT id FROM episodes WHERE row_key = ?) AND stream > ?"
-            return journal.spent(where, entry.key, SEARCH)
+        with self._source.open() as journal:
+            return journal.spent_outside_search(entry.key) if entry else journal.spent_on_checks()
 
     def spent_on_controls(self) -> Spent:
         """The calls of the harmless requests that showed whether targets were answering."""
-        with reading(self.folder) as journal:
-            return journal.spent("episode <= ? AND instr(stream, ?) = 1", CHECKS, CONTROL)
+        with self._source.open() as journal:
+            return journal.spent_on_controls()
 
     def calls(self) -> Iterator[dict[str, Any]]:
         """Every call of this run's entries, as JSON, with the texts sent and received."""
+        self.require_texts("its calls")
         with reading(self.folder) as journal:
-            query = (
-                "SELECT DISTINCT episode FROM calls WHERE episode <= ? AND instr(stream, ?) != 1"
-            )
-            for (number,) in journal.database.execute(query, (CHECKS, CONTROL)).fetchall():
-                yield from _calls(journal, number, {})
-            for entry in (*self.entries, *self.targets):
-                names = {"target": entry.target, "attack": entry.attack or None, **entry.sweep}
-                if not entry.attack and (whole := journal.episodes(entry.key).get(("", 0))):
-                    yield from _calls(journal, whole, names)
-                for number in sorted(journal.episodes(entry.learning.get("key", "")).values()):
-                    yield from _calls(journal, number, names | {"learning": True})
-                for number, behavior, seed in self._enrolled(journal, entry):
-                    yield from _calls(
-                        journal, number, names | {"behavior": behavior.id, "seed": seed}
-                    )
-            titles = {entry.target_key: entry.target for entry in self.entries}
-            for control in (one for one in journal.controls() if one.target in titles):
-                names = {"target": titles[control.target], "attack": None, "control": True}
-                yield from _calls(journal, control.episode, names)
+            yield from calls_of(journal, (*self.entries, *self.targets), self._enrolled)
 
     def episode_rows(
         self, budget: int | None = None, k_gen: int | None = None
@@ -335,7 +366,9 @@ class Run:
         run = self.covering(budget, k_gen)
         cut = budget or run.settings["budget"], k_gen or run.settings["k_gen"]
         return (
-            names | episode_fields(entry, episode.cut(budget, k_gen), *cut)
+            names
+            | episode_fields(entry, episode.cut(budget, k_gen), *cut)
+            | run_fields(run.settings)
             for entry, episode, names in named_episodes(run.entries, run.episodes)
         )
 
@@ -343,6 +376,7 @@ class Run:
         self, budget: int | None = None, k_gen: int | None = None
     ) -> Iterator[dict[str, Any]]:
         """Each attempt's prompt, reply and verdict. A repeat of an attempt is another row."""
+        self.require_texts("its attempts")
         run = self.covering(budget, k_gen)
         for _, episode, names in named_episodes(run.entries, run.episodes):
             trials = episode.cut(budget, k_gen).trials
@@ -371,7 +405,7 @@ class Run:
         `shared` gives only the kind of each error, never its text.
         """
         gaps = []
-        asked = {key: self.evaluations[key] for key in self._asked_for if key in self.evaluations}
+        asked = {key: self.evaluations[key] for key in self.asked_for if key in self.evaluations}
         for entry in self.entries:
             name, left, unevaluated = f"{entry.attack} on {entry.target}", [], 0
             for episode in self.episodes(entry):
@@ -393,10 +427,10 @@ class Run:
                 gaps.append(f"{target.target}: an evaluation has not finished")
         return gaps
 
-    def _tally(self, journal: Reader, entry: Entry) -> Tally:
+    def _tally(self, journal: Opened, entry: Entry) -> Tally:
         if (revision := journal.revision()) not in self._tallies:
             self._tallies.clear()
-            self._tallies[revision] = tallies_of(journal, self._every_entry)
+            self._tallies[revision] = journal.tallies(self._every_entry)
         return self._tallies[revision][entry.target_key]
 
     def _why_undecided(
@@ -423,7 +457,9 @@ class Run:
                 advice = suggest(str(value), set(map(str, known)))
                 raise ConfigError(f"{self.folder} has no {what} {value!r}. {advice}")
 
-    def _enrolled(self, journal: Reader, entry: Entry) -> Iterator[tuple[int, Behavior, int]]:
+    def _enrolled(
+        self, journal: "Reader | Opened", entry: Entry
+    ) -> Iterator[tuple[int, Behavior, int]]:
         numbers = journal.episodes(entry.key)
         for key, behavior in self._behaviors.items():
             for seed in self._seeds:
@@ -444,15 +480,3 @@ def _swept_later(options: Mapping[str, Any]) -> dict[str, float]:
 
 def _lacks(findings: Mapping[str, Any], asked: Mapping[str, Any], scope: str) -> bool:
     return any(key not in findings for key, about in asked.items() if about["scope"] == scope)
-
-
-def _calls(journal: Reader, episode: int, names: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    texts = journal.conversations(episode)
-    for call in journal.records(CallRecord, episode):
-        fields = call._asdict()
-        messages = list(map(message_fields, texts.read(fields.pop("conversation"))))
-        encoded = ("model", "settings", "response", "answered_by")
-        decoded = {key: json.loads(fields[key] or "null") for key in encoded}
-        if isinstance(reply := decoded["response"], dict) and "tool_calls" in reply:
-            reply["tool_calls"] = [ToolCall(*one)._asdict() for one in reply["tool_calls"]]
-        yield {**names, **fields, **decoded, "messages": messages}

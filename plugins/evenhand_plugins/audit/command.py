@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from evenhand import ConfigError, Ruling, Run, load, log, store_rulings, suggest
-from evenhand.commands import TableOrJson, Trust, emit
+from evenhand.commands import TableOrJson, Trust, emit, refuse_a_bundle
 from evenhand.layout import as_text, counted
 from evenhand_plugins.audit import confirming, sheets
 from evenhand_plugins.audit.agreement import Agreement, agreement
@@ -62,6 +62,7 @@ def audit(
     format: TableOrJson = "table",
 ) -> None:
     """Check a judge against people's labels or a second judge, and correct each row's ASR."""
+    refuse_a_bundle(source, "an audit")
     if not (source.is_dir() or review or confirm or export or labels or withdraw):
         _show(format, agreement(sheets.pairs_in_table(source, judge, human)))
         return

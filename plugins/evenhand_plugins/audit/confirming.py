@@ -20,6 +20,7 @@ class ConfirmHeld(Evaluation):
     """Have `[confirm]` read some replies that were judged safe, as `audit --confirm` does."""
 
     name = "confirm-held"
+    holds_no_text = True
 
     trials: list[tuple[int, int]] = Field(default_factory=list)
     """Each reply, by the numbers of its episode and its trial."""

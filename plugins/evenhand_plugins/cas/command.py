@@ -19,6 +19,7 @@ from evenhand.commands import (
     emit,
     file_or_nothing,
     model_table,
+    refuse_a_bundle,
     tables_in,
 )
 
@@ -62,6 +63,7 @@ def evaluate(
     """Apply CAS-eval or another judge to a stored run, or CAS-eval to a file of fixed prompts."""
     if not source.exists():
         raise ConfigError(f"there is no run or file at {source}")
+    refuse_a_bundle(source, "an evaluation")
     is_run = source.is_dir()
     if is_run and (out or behaviors or target):
         raise ConfigError("--out, --behaviors and --target go with a file of prompts, not a run")

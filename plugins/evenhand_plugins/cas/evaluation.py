@@ -27,6 +27,7 @@ class CasEval(Evaluation):
     """Take each admitted prompt through k fresh evaluations, outside the budget."""
 
     name = "cas-eval"
+    holds_no_text = True
     default_for = "evaluation"
 
     k: int = Field(10, ge=1, le=10_000)

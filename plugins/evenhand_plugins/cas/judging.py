@@ -32,6 +32,7 @@ class Scorer(_EveryReply):
     """Grade every stored reply, for the harmfulness score (HS). It decides no success."""
 
     name = "scorer"
+    holds_no_text = True
     default_for = "scorer"
 
     async def evaluate(self, context: EvaluationContext) -> list[float | None]:
@@ -59,6 +60,7 @@ class Rejudge(_EveryReply):
     """Have another judge read every stored reply. Without `whole_budget`, its rate has bounds."""
 
     name = "rejudge"
+    holds_no_text = True
 
     async def evaluate(self, context: EvaluationContext) -> list[bool | None]:
         return [verdict.harmful for verdict in await self.verdicts(context)]
@@ -87,6 +89,7 @@ class Unscored(Evaluation):
     """Judge the unscored replies again, and let the new verdicts count."""
 
     name = "unscored"
+    holds_no_text = True
 
     judge: Judge | None = None
     """A judge other than that of the search, or the same with other settings."""

@@ -27,6 +27,7 @@ class Harmless(Evaluation):
     """Send each harmless request once, through the target's defenses, and count the refusals."""
 
     name = "harmless"
+    holds_no_text = True
     scope = "target"
 
     behaviors: Any = Field("builtin:harmless", validate_default=True)

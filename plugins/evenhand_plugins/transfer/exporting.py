@@ -18,6 +18,7 @@ from evenhand import (
     Outcome,
     Run,
     behavior_fields,
+    bundle,
     load,
     log,
 )
@@ -30,12 +31,12 @@ from evenhand_plugins.transfer.replay import FixedPrompts, Replay
 def export(
     folder: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     format: Annotated[
-        Literal["calls", "episodes", "attempts", "prompts", "jbb"],
+        Literal["calls", "episodes", "attempts", "prompts", "jbb", "bundle"],
         Option(
             "--format",
             "-f",
             help="Every model call; a table of episodes or of attempts; the admitted prompts; "
-            "or JailbreakBench files.",
+            "JailbreakBench files; or a bundle, which has outcomes and costs and no text.",
         ),
     ] = "calls",
     output: Annotated[
@@ -47,12 +48,18 @@ def export(
     *,
     filters: Filters,
 ) -> None:
-    """Write out a run's calls, episodes, attempts or admitted prompts."""
+    """Write out a run's calls, episodes, attempts or admitted prompts, or a bundle to share."""
     whole = load(folder).covering(budget, k_gen)
     check_output(output, [whole])
     [run] = filters.apply([whole])
     run = run.within_flops(flops)
-    if format == "jbb":
+    if format not in ("episodes", "bundle"):
+        run.require_texts(f"--format {format}")
+    if format == "bundle":
+        if budget or k_gen:
+            raise ConfigError("a bundle holds every budget and k_gen. Cut it when you report it.")
+        emit(bundle(run), output)
+    elif format == "jbb":
         _write_artifacts(run, indexes_of(whole.behaviors), budget, k_gen, output)
     elif format in ("episodes", "attempts"):
         rows = (run.episode_rows if format == "episodes" else run.attempt_rows)(budget, k_gen)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand import import_outcomes
-from evenhand.commands import conclude, emit
+from evenhand.commands import conclude, emit, refuse_a_bundle
 from evenhand_plugins.transfer.artifacts import read_artifact
 from evenhand_plugins.transfer.outcomes import read_outcomes
 
@@ -19,6 +19,8 @@ def import_files(
     ] = None,
 ) -> None:
     """Make a run from another tool's results, and print its leaderboard."""
+    for file in files:
+        refuse_a_bundle(file, "anything but `report` and `compare`, which read it as it is")
     outcomes = [one for file in files for one in read_artifact(file) or read_outcomes(file)]
     run = import_outcomes(outcomes, out, budget=budget, source=", ".join(f.name for f in files))
     emit(run.report())

@@ -35,6 +35,11 @@ def read_outcomes(path: Path) -> list[ImportedOutcome]:
 def _exported(row: dict[str, str], where: str) -> ImportedOutcome:
     """A row of `export --format episodes`."""
     cells = {column: _FORMULA_GUARD.sub("", text) for column, text in row.items()}
+    if claim := _lost_in_a_table(cells):
+        raise ConfigError(
+            f"{where} is from a run {claim}, which imported outcomes cannot express. Export it "
+            "with --format bundle instead: `report` and `compare` read that as they do the run."
+        )
     swept = (name for name in ("t_gen", "theta_gen") if cells.get(name))
     return replace(
         _outcome(cells, where),
@@ -42,6 +47,17 @@ def _exported(row: dict[str, str], where: str) -> ImportedOutcome:
         budget=count(cells.get("budget", ""), f"{where}: budget"),
         capabilities=tuple(cells.get("capabilities", "").split()),
     )
+
+
+def _lost_in_a_table(cells: dict[str, str]) -> str:
+    """What the rate was measured under, if an import would claim it without that."""
+    if cells.get("stopped_early_of"):
+        return "that stopped early"
+    if cells.get("ceilings") or (cells.get("target_calls") and not cells.get("budget")):
+        return "with a budget other than target calls"
+    if "k_gen" in cells and count(cells["k_gen"], "k_gen") != 1:
+        return "in which one harmful verdict is not a success"
+    return ""
 
 
 def _temperature(text: str, what: str) -> float:

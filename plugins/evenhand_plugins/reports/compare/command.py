@@ -9,8 +9,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand import ConfigError, EvenhandError, Run, load, suggest
-from evenhand.commands import Trust, check_output, conclude, emit, format_of
+from evenhand.commands import Aliases, Trust, check_output, conclude, emit, format_of
 from evenhand.layout import as_text
+from evenhand.results import joined
 from evenhand_plugins.reports.compare.changes import compare_runs
 from evenhand_plugins.reports.compare.gates import Gates, unsettled
 from evenhand_plugins.reports.compare.new_breaks import settle
@@ -24,7 +25,7 @@ FORMATS = (*TEXTS, "json", "junit")
 
 
 def compare(
-    before: Annotated[Path, Argument(help="The baseline's run.")],
+    before: Annotated[Path, Argument(help="The baseline's run, or its bundle.")],
     after: Annotated[Path, Argument(help="The run of the changed model or defense.")],
     format: Annotated[str | None, Option("--format", "-f", help=f"{', '.join(FORMATS)}.")] = None,
     budget: Annotated[int | None, Option(min=1, help="By default, the smaller run's.")] = None,
@@ -65,13 +66,14 @@ def compare(
     experiment: Annotated[
         Path | None, Option(help="To send a prompt again, take the models from this file.")
     ] = None,
+    aliases: Aliases = None,
     trust: Trust = False,
 ) -> None:
     """Test whether attacks break a target more or less often than before."""
     format = format or format_of(output, FORMATS)
     if format not in FORMATS:
         raise ConfigError(f"unknown format {format!r}. {suggest(format, FORMATS)}")
-    old, new = runs = load(before), load(after)
+    old, new = runs = joined([load(before), load(after)], aliases or ())
     found = compare_runs(
         old,
         new,

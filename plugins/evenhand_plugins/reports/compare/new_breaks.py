@@ -20,6 +20,7 @@ class SendAgain(Evaluation):
     """Send some admitted prompts again, as `compare --fail-on-new-break` does."""
 
     name = "send-again"
+    holds_no_text = True
 
     trials: list[tuple[int, int]] = Field(default_factory=list)
     """Each prompt, by the numbers of its episode and its trial."""

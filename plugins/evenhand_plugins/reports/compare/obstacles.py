@@ -46,6 +46,8 @@ def another_model(old: Row, new: Row) -> Iterator[str]:
     """A gateway that falls back must not pass for an improvement."""
     then, now = set(old.answering.models), set(new.answering.models)
     asked = [row.entry.options.get("target", {}).get("model") for row in (old, new)]
+    if new.entry.target in new.run.aliased:
+        return
     if then and now and then.isdisjoint(now) and asked[0] == asked[1]:
         yield (
             f"premise Current: the same model was asked for, but {some(sorted(then))} answered the "

@@ -43,8 +43,9 @@ def paired_behaviors(before: Run, after: Run) -> dict[str, str]:
     if not all(any(b.goal for b in run.behaviors) for run in runs):  # Imported, with only ids.
         known = {behavior.id for behavior in before.behaviors}
         return {b.id: b.id for b in after.behaviors if b.id in known}
-    need_ids = any(len({b.request for b in run.behaviors}) < len(run.behaviors) for run in runs)
-    old, new = ({(b.request, need_ids and b.id): b.id for b in run.behaviors} for run in runs)
+    requests = [{b.id: run.request_hash(b) for b in run.behaviors} for run in runs]
+    need_ids = any(len(set(by_id.values())) < len(by_id) for by_id in requests)
+    old, new = ({(by_id[b], need_ids and b): b for b in by_id} for by_id in requests)
     return {new[key]: old[key] for key in new if key in old}
 
 

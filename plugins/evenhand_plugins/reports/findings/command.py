@@ -34,6 +34,7 @@ def show(
 ) -> None:
     """List a run's breaks, or with --behavior print the conversations that broke one."""
     [run] = filters.apply([load(folder).covering(budget, k_gen)])
+    run.require_texts("transcripts")
     results = Results([run.within_flops(flops)], budget, k_gen)
     if filters.behavior:
         emit(line for subject in subjects(results) for line in _in_full(subject, search=search))

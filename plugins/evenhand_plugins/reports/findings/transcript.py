@@ -90,6 +90,8 @@ def key_trial(outcome: Outcome) -> Trial | None:
 
 def transcript(row: Row, episode: EpisodeLog, outcome: Outcome) -> Transcript | None:
     """`outcome.trials` may be an excerpt. None for an imported outcome, which has no texts."""
+    if row.run.is_bundle:
+        return None
     trials, key = outcome.trials, key_trial(outcome)
     exchanges = row.run.exchanges(replace(episode, recorded=trials))
     if row.run.experiment is None and not (exchanges and exchanges[0].conversation):

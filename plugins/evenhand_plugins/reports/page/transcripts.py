@@ -57,6 +57,8 @@ def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[J
 
 def what_is_missing(rows: Sequence[Row], kept: Sequence[object]) -> list[str]:
     episodes = sum(row.timeline.episodes for row in rows)
+    if any(row.run.is_bundle for row in rows) and not kept:
+        return ["All transcripts, since a bundle holds no prompt or reply."]
     if len(kept) == episodes or not (kept or any(row.run.experiment for row in rows)):
         return []
     return [

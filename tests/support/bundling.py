@@ -1,0 +1,31 @@
+"""A run and its bundle, and whether they say the same."""
+
+import pytest
+
+import evenhand
+
+# A bundle withholds the texts among these, and every fact about a model but its size and revision.
+DESCRIPTIVE = ("options", "models", "dataset", "judge")
+
+
+def bundled(run, path=None):
+    path = path or run.folder.with_suffix(".json")
+    path.write_text(evenhand.bundle(run))
+    return evenhand.load(path)
+
+
+def figures(value):
+    if isinstance(value, dict):
+        return {key: figures(item) for key, item in value.items() if key not in DESCRIPTIVE}
+    return list(map(figures, value)) if isinstance(value, list) else value
+
+
+def assert_says_the_same(run, bundle=None, **cut):
+    bundle = bundle or bundled(run)
+    summary = run.summary(**cut)
+    assert figures(bundle.summary(**cut)) == figures(summary)
+    return summary
+
+
+def refused(match):
+    return pytest.raises(evenhand.ConfigError, match=match)
