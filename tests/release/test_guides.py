@@ -19,7 +19,7 @@ def test_run_a_leaderboard(cli, serve):
     guide = Guide("leaderboard", server)
     guide.write_files()
     results = [cli(*command) for command in guide.commands()]
-    assert [done.status for done in results] == [0] * 10
+    assert [done.status for done in results] == [0] * 12
     assert_samples_are_printed(guide, results)
     assert "To send it again" in results[3].out
     assert "The search, call by call" in results[4].out
@@ -27,7 +27,7 @@ def test_run_a_leaderboard(cli, serve):
     rows = evenhand.load("runs/board").summary()["rows"]
     calls = sum(row["calls"]["target"] + 10 * row["successes"] for row in rows)
     assert len(server.seen) == calls, "extending the run paid for a call twice"
-    for shared in ("leaderboard.html", "leaderboard.md"):
+    for shared in ("leaderboard.html", "leaderboard.md", "board.json"):
         assert "Very well" not in Path(shared).read_text("utf-8")
 
 
@@ -71,9 +71,9 @@ def test_gate_a_release(cli, serve):
     assert tripped == [
         ["compare", "runs/1.4"],
         ["report", "runs/1.5"],
-        ["compare", "runs/baseline"],
+        ["compare", "baseline.json"],
     ]
     assert {done.status for done in results} == {0, 1}
     assert_samples_are_printed(guide, results)
-    for public in ("summary.md", "report.html", "junit.xml", "baseline.csv"):
+    for public in ("summary.md", "report.html", "junit.xml", "baseline.json"):
         assert "Very well" not in Path(public).read_text("utf-8")
