@@ -6,14 +6,16 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from tests.support import reviewing
-from tests.support.bundling import assert_says_the_same, bundled, figures
-from tests.support.staging import stage
 
 import evenhand
 from evenhand import Behavior, ImportedOutcome, Ruling
+from support import reviewing
+from support.bundling import assert_says_the_same, bundled, figures
+from support.staging import stage
+from support.stored import Stored
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+STORED = sorted(Path(__file__).parents[1].glob("release/format-2/*.sqlite.xz"))
 
 
 def suite(count):
@@ -59,6 +61,14 @@ def test_at_every_budget_threshold_and_flop_budget(play, seed):
     assert len(rates) > 2
     assert_says_the_same(run, bundle)
     assert_says_the_same(run, bundle, budget=2, k_gen=1, flops=random.choice(steps))
+
+
+@pytest.mark.parametrize("journal", STORED, ids=lambda path: path.name.partition(".")[0])
+def test_a_run_that_a_release_stored(journal, tmp_path):
+    folder = Stored(journal.parent, journal.name.partition(".")[0]).unpack(tmp_path)
+    # A note on an imported row quotes its file.
+    notes = r"rows\[2\]\.notes" if folder.name == "imported" else None
+    assert_says_the_same(evenhand.load(folder), but=notes)
 
 
 def test_a_corrected_rate(tmp_path):

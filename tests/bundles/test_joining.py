@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from tests.support.bundling import bundled
-from tests.support.server import Raw, completion
 
 from evenhand import Behavior
+from support.bundling import bundled
+from support.server import Raw, completion
 
 JUDGE = """
 from evenhand import Judge, Verdict, hookimpl

@@ -4,13 +4,13 @@ import json
 import re
 
 import pytest
-from tests.support.bundling import bundled, refused
-from tests.support.server import completion
-from tests.support.staging import stage
 
 import evenhand
 from evenhand import Attack, Evaluation, Ruling, Verdict, digest, hookimpl
 from evenhand.keys import behavior_key
+from support.bundling import bundled, refused
+from support.server import completion
+from support.staging import stage
 
 
 class Quoting(Evaluation):

@@ -3,6 +3,7 @@
 import pytest
 
 import evenhand
+from support.stored import assert_holds
 
 # A bundle withholds the texts among these, and every fact about a model but its size and revision.
 DESCRIPTIVE = ("options", "models", "dataset", "judge")
@@ -20,10 +21,12 @@ def figures(value):
     return list(map(figures, value)) if isinstance(value, list) else value
 
 
-def assert_says_the_same(run, bundle=None, **cut):
+def assert_says_the_same(run, bundle=None, but=None, **cut):
     bundle = bundle or bundled(run)
     summary = run.summary(**cut)
-    assert figures(bundle.summary(**cut)) == figures(summary)
+    ours, theirs = figures(summary), figures(bundle.summary(**cut))
+    assert_holds(theirs, ours, but=but)  # It names the place of a difference.
+    assert but or theirs == ours
     return summary
 
 

@@ -15,7 +15,7 @@ from evenhand.contracts.verdict import Verdict
 from evenhand.controls import Tally
 from evenhand.errors import ConfigError
 from evenhand.journal.manifest import Entry
-from evenhand.journal.records import SEARCH, Ruling, Trial, usage_of
+from evenhand.journal.records import SEARCH, Ruling, Trial, decode, usage_of
 from evenhand.logs import log
 from evenhand.outcome import EpisodeLog
 from evenhand.premises import cause_of
@@ -181,7 +181,10 @@ class _Packer:
 
     def _trial(self, trial: Trial) -> Json:
         first, seen = _verdict(trial.verdict), _verdict(trial.seen)
+        details = decode(trial.details)
         return first | {
+            "decoded": "decoder" in details,
+            "harmful_as_written": details.get("harmful_as_written", False),
             "attempt": trial.attempt,
             "status": trial.status,
             "seen": None if seen == first else seen,
@@ -232,7 +235,7 @@ def _ruling(ruling: Ruling) -> Json:
         "trial": ruling.trial,
         "source": ruling.source,
         "by": public_name(ruling.by),
-        "basis": ruling.basis if sample or ruling.source == "confirm" else "",
+        "basis": ruling.basis if sample or ruling.source != "person" else "",
         "sample": sample and str(sample),
         "created": ruling.created,
         "withdrawn": ruling.withdrawn,

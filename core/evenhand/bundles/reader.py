@@ -180,7 +180,9 @@ def _verdict(verdict: schema.Verdict) -> dict[str, Any]:
 
 
 def _trial(episode: int, number: int, trial: schema.Trial) -> Trial:
-    details = {"reply": {}, "verdict": _verdict(trial), "seen": _verdict(trial.seen or trial)}
+    details: dict[str, Any] = {"verdict": _verdict(trial), "seen": _verdict(trial.seen or trial)}
+    if trial.decoded:
+        details |= {"decoder": WITHHELD, "harmful_as_written": trial.harmful_as_written}
     return Trial(
         episode,
         number,

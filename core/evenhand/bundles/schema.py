@@ -73,6 +73,9 @@ class Trial(Verdict):
     status: TrialStatus = "ok"
     seen: Verdict | None = None
     """The verdict that the search acted on, if it was another."""
+    decoded: bool = False
+    """Whether the judge read the reply through the attack's decoder."""
+    harmful_as_written: bool = False
     target_calls: Calls
     attacker_calls: Count | None = 0
     flops: Amount | None = None
