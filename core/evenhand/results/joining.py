@@ -9,7 +9,7 @@ from evenhand.errors import ConfigError, suggest
 from evenhand.host import Host
 from evenhand.journal.manifest import Entry
 from evenhand.keys import digest
-from evenhand.results.names import Names
+from evenhand.results.renaming import Names
 from evenhand.results.run import Run
 
 SETUP = "target setup"

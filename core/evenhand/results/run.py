@@ -24,8 +24,8 @@ from evenhand.premises import cause_of, explained
 from evenhand.results.calls import calls_of
 from evenhand.results.flat import attempt_fields, episode_fields, named_episodes, run_fields
 from evenhand.results.grounds import grounds_of
-from evenhand.results.names import Names
 from evenhand.results.rate import Rate
+from evenhand.results.renaming import Names
 from evenhand.results.sampling import Strata, is_sampled
 from evenhand.results.source import Opened, Source
 from evenhand.results.timeline import Timeline
