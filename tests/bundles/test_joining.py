@@ -125,7 +125,7 @@ def test_a_bundle_is_a_baseline_with_no_force(play, served, cli):
         for n, one in enumerate(reversed(suite(*numbers)))
     ]
     after = play("after", behaviors=renumbered, targets=served("m")).folder
-    flags = ["--fail-on-regression", "-f", "json"]
+    flags = ["--fail-on-regression", "--fail-on-new-break", "-f", "json"]
     by_folder = cli("compare", before.folder, after, *flags)
     by_bundle = cli("compare", bundled(before).folder, after, *flags)
     assert (by_bundle.status, by_folder.status) == (1, 1)
