@@ -1,6 +1,7 @@
 """A bundle gives the figures of its run."""
 
 import json
+import tomllib
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -138,3 +139,24 @@ def test_a_claim_that_a_table_would_lose_goes_by_bundle(play, cli, tables, why):
     assert cli("export", "run", "-f", "bundle", "-o", "board.json").status == 0
     ours, theirs = (cli("report", one, "-f", "json").out for one in ("run", "board.json"))
     assert figures(json.loads(theirs)) == figures(json.loads(ours))
+
+
+def test_the_real_board_is_drawn_with_no_model(cli):
+    board = EXAMPLES / "smollm2-board.json"
+    tables = tomllib.loads(board.with_suffix(".toml").read_text("utf-8"))
+    attacks = [one if isinstance(one, str) else one["use"] for one in tables["attacks"]]
+    done = cli("report", board, "-f", "json")
+    report = json.loads(done.out)
+    assert {(row["target"], row["attack"]) for row in report["rows"]} == set(
+        product([target["label"] for target in tables["targets"]], attacks)
+    )
+    assert report["settings"]["limits"] == tables["budget"]
+
+    # What the guide says of it.
+    assert done.status == 3
+    assert {row["attack"] for row in report["rows"] if row["asr"] is None} == {"tap"}
+    assert all(pair["p"] > 0.05 for group in report["groups"] for pair in group["pairs"])
+
+    cut = evenhand.load(board).summary(flops=1e11)
+    broken, within = (sum(row["successes"] for row in one["rows"]) for one in (report, cut))
+    assert 0 < within < broken
