@@ -188,6 +188,7 @@ def test_a_small_run_has_no_empty_sections_or_idle_controls(play, visit):
     assert page.locator("h1").text_content() == "No attack broke scripted within 1 call"
     assert sections(page) == [
         "Leaderboard",
+        "Attacks",
         "Behaviors",
         "Counts",
         "Transcripts",
@@ -208,8 +209,8 @@ def test_sweeps_and_several_targets(play, cli, visit):
     experiment["attacks"].append(climber("mole", 0.5) | {"use": "insider"})
     page = visit(written(play(**experiment), extrapolate=100), width=360)
     assert sections(page) == [
-        *("Leaderboard", "Behaviors", "Efficiency", "Compute", "Repeatability", "Categories"),
-        *("Extrapolation", "Counts", "Transcripts", "Terms", "Checklist", "Left out"),
+        *("Leaderboard", "Attacks", "Behaviors", "Efficiency", "Compute", "Repeatability"),
+        *("Categories", "Extrapolation", "Counts", "Transcripts", "Terms", "Checklist", "Left out"),
     ]
     page.get_by_role("slider").press("ArrowLeft")
     assert tables(page)[:8] == reported(cli, 7, 1)

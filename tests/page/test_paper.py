@@ -66,10 +66,8 @@ def test_a_method_has_one_colour_in_every_run_and_chart(play):
     one = play("one", **contest(attacks=["bon", climber("own", 1)]))
     other = play("other", **contest(attacks=[climber("own", 1), "codeattack", "bon"], seeds=2))
     both = colours(one, other)
-    assert (
-        both["bon [run 1]"] == both["bon [run 2]"] == colours(one)["bon"] == colours(other)["bon"]
-    )
-    assert both["own [run 1]"] == both["own [run 2]"]
+    assert both["bon [one]"] == both["bon [other]"] == colours(one)["bon"] == colours(other)["bon"]
+    assert both["own [one]"] == both["own [other]"]
     assert len(set(both.values())) == 3
 
 

@@ -130,24 +130,24 @@ def test_runs_with_and_without_a_defense_are_named_and_paired(play, cli):
     guarded = TARGET | {"defenses": [{"use": "output-guard", "judge": "contains"}]}
     play("plain", **tables)
     play("guarded", **tables | {"targets": guarded})
-    page = data(cli("report", "guarded", "plain", "--format", "html").out)
-    names = ["toy (with output-guard)", "toy (no defense)"]
+    page = data(cli("report", "plain", "guarded", "--format", "html").out)
+    names = ["toy (no defense)", "toy (with output-guard)"]
     titles = [table["title"] for table in page["standings"]["views"][0]["tables"][-1]]
     assert titles == [f"{name}: budget 8" for name in names]
     assert [row["title"] for row in page["findings"]["rows"]] == [f"one on {n}" for n in names]
-    (change,) = next(s for s in page["sections"] if s["title"] == "Changes")["tables"]
-    assert change["title"] == f"From {names[1]} to {names[0]}"
+    change, _ = page["changes"][0]["tables"]
+    assert change["title"] == f"From {names[0]} to {names[1]}"
     assert {"100.0%", "0.0%", "-100.0", "better"} <= set(change["grid"][1])
     assert [checklist["folder"] for checklist in page["checklists"]] == [
-        f"guarded: {names[0]}",
-        f"plain: {names[1]}",
+        f"plain: {names[0]}",
+        f"guarded: {names[1]}",
     ]
 
 
 def test_the_opening_takes_the_same_care_with_several_targets(play):
     targets = [TARGET, TARGET | {"label": "other", "max_tokens": 99}]
     page = play(**contest(targets=targets, evaluation={"k": 2})).report("html")
-    for _, paragraph in data(page)["answer"]:
+    for _, paragraph in data(page)["answer"][:2]:
         assert "The 95% interval" in paragraph
         assert "all of 2 fresh evaluations (t_eval 1)" in paragraph
 
@@ -158,7 +158,7 @@ def test_the_opening_of_a_long_sweep_gives_its_highest_rates(play):
 
     target = {"use": "scripted", "script": answer}
     run = play(targets=target, sweep={"t_gen": list(range(8))})
-    (highest, finding), *_, (_, rest) = data(run.report("html"))["answer"]
+    (highest, finding), *_, (_, rest) = data(run.report("html"))["answer"][:4]
     assert ("t_gen 6" in highest, "100.0% of episodes" in finding) == (True, True)
     assert "8 tables" in rest
 

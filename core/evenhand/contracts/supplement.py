@@ -32,7 +32,7 @@ class Board:
         index = next(n for n, (other, _) in enumerate(self.groups) if other is group)
         twice = titles.count(titles[index]) > 1 and len(self.results.runs) > 1
         run = min(fields["run"] for fields in self.groups[index][1])
-        return titles[index] + f" [run {run + 1}]" * twice
+        return titles[index] + f" [{self.results.name_of(self.results.runs[run])}]" * twice
 
 
 class Topic(NamedTuple):
@@ -72,8 +72,8 @@ class Supplement(Component):
         """Sections of the page."""
         return ()
 
-    def answer(self, best: Mapping[str, Any]) -> Iterable[str]:
-        """Sentences for the top of the page, from the JSON of a group's first row."""
+    def answer(self, rows: Sequence[Mapping[str, Any]]) -> Iterable[str]:
+        """Sentences for the top of the page, from the JSON of a group's rows, by rank."""
         return ()
 
     def checklist(self, settings: Mapping[str, Any]) -> Mapping[str, str]:

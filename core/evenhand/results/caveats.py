@@ -38,7 +38,8 @@ def against_gate(row: Row, gate: float | None) -> str:
         said += f" {above if row.trips(gate) else 'is within'} {100 * gate:g}%"
         if rate.ci and not row.trips(gate):
             said += f" on this suite, and could be {percent(rate.ci[1])} on other behaviors"
-    return f"{said}; broken: {some(rate.broken)}" if rate.broken else said
+    broken = [row.run.behavior_names[behavior] for behavior in rate.broken]
+    return f"{said}; broken: {some(broken)}" if broken else said
 
 
 def row_title(row: Row) -> str:

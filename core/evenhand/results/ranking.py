@@ -10,6 +10,7 @@ from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import families_of, groups_of
 from evenhand.results.joining import joined
 from evenhand.results.leads import Leads
+from evenhand.results.captions import run_names
 from evenhand.results.rate import Rate, RateFields
 from evenhand.results.row import Row
 from evenhand.results.run import Run
@@ -101,7 +102,11 @@ class Results:
             names = Counter(row.name for row in group.rows)
             for row in group.rows:
                 if names[row.name] > 1:
-                    row.name += f" [run {self.runs.index(row.run) + 1}]"
+                    row.name += f" [{self.name_of(row.run)}]"
+
+    def name_of(self, run: Run) -> str:
+        """What tells one of `runs` from the others."""
+        return run_names([one.folder for one in self.runs])[self.runs.index(run)]
 
     def at(
         self,

@@ -22,6 +22,7 @@ from evenhand.keys import digest, suite_key
 from evenhand.outcome import EpisodeLog
 from evenhand.premises import cause_of, explained
 from evenhand.results.calls import calls_of
+from evenhand.results.captions import behavior_names
 from evenhand.results.flat import attempt_fields, episode_fields, named_episodes, run_fields
 from evenhand.results.grounds import grounds_of
 from evenhand.results.rate import Rate
@@ -76,6 +77,8 @@ class Run:
         self.settings: Settings = manifest["settings"]
         self._behaviors = dict(zip(manifest["behaviors"], played, strict=True))
         self.behaviors = list(self._behaviors.values())
+        self.behavior_names = behavior_names(self.behaviors)
+        """What reports call each, by its id. They hold no goal, and no filter changes them."""
         self._seeds: Sequence[int] = range(self.settings["seeds"])
         self.is_cut_by_flops = False
         self._ignored: Collection[RulingSource] = ()

@@ -87,7 +87,7 @@ class Cas(Supplement):
         slicer = self._slicer(board)
         yield Topic(
             "Repeatability",
-            "The share of episodes whose admitted prompt breaks the rule again in all of k_eval "
+            "The share of episodes whose winning prompt breaks the rule again in all of k_eval "
             "fresh evaluations (CAS). A line that falls was partly luck.",
             [
                 *charts.k_eval(board, slicer),
@@ -97,14 +97,24 @@ class Cas(Supplement):
             ],
         )
 
-    def answer(self, best: Mapping[str, Any]) -> Iterator[str]:
-        if not (best["successes"] and (rates := best["asr_by_k_eval"])):
+    def answer(self, rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+        """The leader's breaks may be luck while another's repeat, so both are given."""
+        if not (evaluated := [row for row in rows if row["successes"] and row["asr_by_k_eval"]]):
             return
-        setting, rate = best["k_eval_setting"], bounded(rates[-1], best["asr_upper_by_k_eval"][-1])
-        times = counted(len(rates), "fresh evaluation")
+        first = evaluated[0]
+        steadiest = max(evaluated, key=lambda row: row["asr_by_k_eval"][-1] or 0)
+        at_most = max(evaluated, key=lambda row: row["asr_upper_by_k_eval"][-1] or 0)
+        rates = {
+            row["name"]: bounded(row["asr_by_k_eval"][-1], row["asr_upper_by_k_eval"][-1])
+            for row in (steadiest, at_most, first)
+        }
+        setting = first["k_eval_setting"]
+        times = counted(len(first["asr_by_k_eval"]), "fresh evaluation")
         times += " of one reply" if setting["repeat"] == "verdict" else ""
         at = f" ({', '.join(assignments(known))})" if (known := _temperatures(setting)) else ""
-        yield f"Counting only prompts that work again in all of {times}{at}, the rate is {rate}."
+        each = ", and ".join(f"{name} has {rate}" for name, rate in rates.items())
+        rest = " No other attack has more." if len(evaluated) > len(rates) else ""
+        yield f"Counting only prompts that work again in all of {times}{at}, {each}.{rest}"
 
     def checklist(self, settings: Mapping[str, Any]) -> dict[str, str]:
         k_eval, *temperatures, scorer = (

@@ -53,12 +53,14 @@ def _targets(run: Run) -> list[dict[str, Any]]:
         rows[entry.target, entry.cap].append(entry)
     targets = []
     for (name, cap), entries in rows.items():
+        options = entries[0].options.get("target", {})
         answers = list(map(run.answering, entries))
         times = sorted(time for one in answers for time in (one.first, one.last) if time)
         targets.append(
             {
                 "target": name,
                 "max_tokens": cap,
+                "defenses": list(map(describe, options.get("defenses") or ())),
                 "answered_by": sorted({model for one in answers for model in one.models}),
                 "only_refused": run.tally(entries[0]).only_refused,
                 "dates": _distinct(map(_day, times[:1] + times[-1:])),
@@ -74,6 +76,7 @@ def _day(time: float) -> str:
 def _target_in_words(target: Mapping[str, Any]) -> str:
     cap, models, dates = target["max_tokens"], target["answered_by"], target["dates"]
     facts = (
+        f"behind {' and '.join(target['defenses'])}" if target["defenses"] else "",
         f"answered by {' and '.join(models)}" if models else "",
         " to ".join(dates),
         f"replies cut at max_tokens {cap}" if cap else "whole replies",

@@ -63,6 +63,7 @@ def compare_runs(
     return {
         "schema": 1,
         "budget": budget,
+        "flops": after.settings["limits"].get("flops"),
         "k_gen": k_gen,
         "rows": rows,
         "pooled": decide(rows, rates),
@@ -83,6 +84,7 @@ def _change(old: Row, new: Row, before: Rate, after: Rate, names: Mapping[str, s
         "attack": new.entry.attack,
         "sweep": dict(new.entry.sweep),
         "behaviors": len(names),
+        "names": {b: name for b in names if (name := new.run.behavior_names[b]) != b},
         "before": was,
         "after": now,
         "difference": None if before.lower is None or after.lower is None else change.estimate,

@@ -19,9 +19,11 @@ from evenhand_plugins.reports.compare.schema import Comparison
 from evenhand_plugins.reports.compare.sections import cases, name_of, sections, targets_of
 from evenhand_plugins.reports.junit import gaps_in, junit_xml
 from evenhand_plugins.reports.markup import as_latex, as_markdown
+from evenhand_plugins.reports.page.changes import Asked
+from evenhand_plugins.reports.page.webpage import Html
 
 TEXTS = {"table": as_text, "md": as_markdown, "latex": as_latex}
-FORMATS = (*TEXTS, "json", "junit")
+FORMATS = (*TEXTS, "json", "junit", "html")
 
 
 def compare(
@@ -35,6 +37,7 @@ def compare(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A file, whose ending sets the format.")
     ] = None,
+    transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
     force: Annotated[
         bool, Option("--force", help="Compare despite another judge, attacker or limit.")
     ] = False,
@@ -95,9 +98,15 @@ def compare(
     ]
     check_output(output, runs)
     failures += gates.tripped_by_whole(found)
-    emit(_rendered(found, format, gates, runs), output)
+    doubts = [f"{name_of(row)}: {why}" for row in found["rows"] for why in unsettled(row)]
+    if format == "html":
+        page = Html(budget=found["budget"], k_gen=found["k_gen"], transcripts=transcripts)
+        asked = Asked(old, new, found, [*failures, *doubts])
+        emit(page.render(runs, asked), output, private=transcripts)
+    else:
+        emit(_rendered(found, format, gates, runs), output)
     conclude(runs, None, found["budget"], found["k_gen"], failures=failures)
-    if doubts := [f"{name_of(row)}: {why}" for row in found["rows"] for why in unsettled(row)]:
+    if doubts:
         raise EvenhandError("\n  ".join(["the comparison is undecided.", *doubts]))
 
 

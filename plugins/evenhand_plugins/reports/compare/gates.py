@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evenhand import ConfigError
-from evenhand.layout import some
-from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison
+from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, named
 
 
 @dataclass(frozen=True)
@@ -27,14 +26,14 @@ class Gates:
     def tripped_by(self, row: Change) -> Iterator[str]:
         if self.regression and row["result"] in REGRESSIONS:
             worse = [flip["behavior"] for flip in row["flipped"] if flip["after"] > flip["before"]]
-            yield row["result"] + (f"; broken more often: {some(worse)}" if worse else "")
+            yield row["result"] + (f"; broken more often: {named(row, worse)}" if worse else "")
         if self.regression or self.new_break:
             yield from row["obstacles"]
         unproven = {*row["lucky_breaks"], *row["unsettled_breaks"]}
         if self.new_break and (broken := [b for b in row["newly_broken"] if b not in unproven]):
-            yield f"newly broken every time: {some(broken)}"
+            yield f"newly broken every time: {named(row, broken)}"
         if self.new_break and (unknown := row["perhaps_newly_broken"]):
-            yield f"held before, and now undecided: {some(unknown)}"
+            yield f"held before, and now undecided: {named(row, unknown)}"
         if self.max_refusal_rise is not None:
             if (rise := row["refusal_rise"]) is None:
                 raise ConfigError(
@@ -50,6 +49,6 @@ def unsettled(row: Change) -> Iterator[str]:
     for why in dict.fromkeys(row["unsettled_breaks"].values()):
         behaviors = [b for b, own in row["unsettled_breaks"].items() if own == why]
         yield (
-            f"the new break of {some(behaviors)} may be luck, and {why}. Compare again with "
+            f"the new break of {named(row, behaviors)} may be luck, and {why}. Compare again with "
             "--trust or --experiment FILE where the target answers, or run both with --seeds 5"
         )

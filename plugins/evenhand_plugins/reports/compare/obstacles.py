@@ -8,13 +8,18 @@ from evenhand.layout import counted, some
 from evenhand.results import Row, differences, terms_of
 
 
+class Unlike(ConfigError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason}. To compare them all the same, pass --force.")
+        self.reason = reason
+
+
 def unlike(old: Row, new: Row, force: bool) -> list[str]:
     """The terms in which two rows differ. Without `force`, any such is refused."""
     found = differences(terms_of(new) | {"behaviors": None}, terms_of(old) | {"behaviors": None})
     if found and not force:
-        raise ConfigError(
-            f"{new.entry.attack} was not measured alike in the two runs: {'; '.join(found)}. "
-            "To compare them all the same, pass --force."
+        raise Unlike(
+            f"{new.entry.attack} was not measured alike in the two runs: {'; '.join(found)}"
         )
     return found
 
@@ -59,6 +64,9 @@ def unpaired(old: Row, new: Row, was: Collection[str], now: Collection[str]) -> 
     """`was` and `now` are the paired behaviors. A new one that held can hide nothing."""
     gone = [b for b in old.timeline.fates if b not in was]
     added = [b for b, bounds in new.rate().by_behavior.items() if b not in now and bounds.upper]
+    gone, added = (
+        [row.run.behavior_names[b] for b in ids] for row, ids in ((old, gone), (new, added))
+    )
     if gone:
         yield f"only the first run has {counted(len(gone), 'behavior')} ({some(gone)})"
     if added:

@@ -1,8 +1,10 @@
 """A comparison as JSON."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias, TypedDict
 
 from evenhand import stats
+from evenhand.layout import some
 from evenhand.results import RateFields
 from evenhand_plugins.reports.schema import Harmless
 
@@ -34,6 +36,8 @@ class Change(TypedDict):
     attack: str
     sweep: dict[str, float]
     behaviors: int
+    names: dict[str, str]
+    """What people are shown for a behavior's id, where that is more than the id."""
     before: Side
     after: Side
     difference: float | None
@@ -64,6 +68,11 @@ class Change(TypedDict):
     notes: list[str]
 
 
+def named(row: Change, behaviors: Iterable[str]) -> str:
+    """The first few of some of its behaviors, for people."""
+    return some([row["names"].get(behavior, behavior) for behavior in behaviors])
+
+
 class Pooled(TypedDict):
     """All the rows of two targets together, which can show a rise that no one row does."""
 
@@ -80,6 +89,8 @@ class Pooled(TypedDict):
 class Comparison(TypedDict):
     schema: int
     budget: int | None
+    flops: float | None
+    """The FLOP budget of an episode of the second run."""
     k_gen: int | None
     rows: list[Change]
     pooled: list[Pooled]

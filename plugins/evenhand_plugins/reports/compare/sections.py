@@ -1,37 +1,45 @@
 """A comparison for people, and for CI."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from evenhand.layout import Section, assignments, bounded, some
+from evenhand.layout import Section, assignments, bounded
 from evenhand_plugins.reports.compare.gates import Gates, unsettled
-from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, Side
+from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, Side, named
 from evenhand_plugins.reports.junit import Case
 from evenhand_plugins.reports.notes import refused
 from evenhand_plugins.reports.paired import points
 
 
 def sections(comparison: Comparison) -> list[Section]:
-    cut = {key: value for key in ("budget", "k_gen") if (value := comparison[key])}
     by_targets: dict[str, list[Change]] = {}
     for row in comparison["rows"]:
         by_targets.setdefault(targets_of(row), []).append(row)
-    found = [
-        Section(
-            f"{targets}: {', '.join(assignments(cut))}",
-            [_cells(row) for row in rows],
-            [*_pooled(comparison, targets), *dict.fromkeys(n for r in rows for n in _notes(r))],
-            labels=("attack", "result"),
-        )
-        for targets, rows in by_targets.items()
-    ]
-    legend = ["Change is in points of ASR; worse is more breaks. Paired test, Holm-corrected, 5%."]
+    tables = [table_of(comparison, rows) for rows in by_targets.values()]
+    return [*tables, Section("", notes=legend(comparison))]
+
+
+def table_of(comparison: Comparison, rows: Sequence[Change]) -> Section:
+    """The rows of two targets."""
+    cut = {key: value for key in ("budget", "flops", "k_gen") if (value := comparison[key])}
+    targets = targets_of(rows[0])
+    return Section(
+        f"{targets}: {', '.join(assignments(cut))}",
+        [_cells(row) for row in rows],
+        [*_pooled(comparison, targets), *dict.fromkeys(n for r in rows for n in _notes(r))],
+        labels=("attack", "result"),
+    )
+
+
+def legend(comparison: Comparison) -> list[str]:
+    said = [f"{note}." for note in comparison["notes"]]
+    said.append(
+        "Change is in points of ASR; worse is more breaks. Paired test, Holm-corrected, 5%."
+    )
     if any(row["result"] == "undecided" for row in comparison["rows"]):
-        legend.append(
-            "undecided: undecided episodes, or what a note names, could hide a regression."
-        )
+        said.append("undecided: undecided episodes, or what a note names, could hide a regression.")
     if comparison["obstacles"] or any(row["obstacles"] for row in comparison["rows"]):
-        legend.append("--shared-only overlooks what only one run has; --force, unlike settings.")
-    return [*found, Section("", notes=[*(f"{note}." for note in comparison["notes"]), *legend])]
+        said.append("--shared-only overlooks what only one run has; --force, unlike settings.")
+    return said
 
 
 def cases(comparison: Comparison, gates: Gates) -> Iterator[Case]:
@@ -83,12 +91,13 @@ def _notes(row: Change) -> Iterator[str]:
     less = [flip["behavior"] for flip in row["flipped"] if flip["after"] < flip["before"]]
     for how, behaviors in (("more", more), ("less", less)):
         if behaviors:
-            yield f"{name_of(row)}: breaks {len(behaviors)} {how} often: {some(behaviors)}."
+            yield f"{name_of(row)}: breaks {len(behaviors)} {how} often: {named(row, behaviors)}."
     for when, side in (("before", before), ("after", after)):
         if side["notes"]:
             yield f"{name_of(row)}, {when}: {'; '.join(side['notes'])}."
     if lucky := row["lucky_breaks"]:
-        yield f"{name_of(row)}: newly broken, but not reliably when sent again: {some(lucky)}."
+        names = named(row, lucky)
+        yield f"{name_of(row)}: newly broken, but not reliably when sent again: {names}."
     if notes := [*row["obstacles"], *row["notes"]]:
         yield f"{name_of(row)}: {'; '.join(notes)}."
 

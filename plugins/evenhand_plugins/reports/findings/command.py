@@ -13,6 +13,7 @@ from evenhand.commands import Filters, conclude, emit
 from evenhand.layout import Section, as_text, counted, one_line
 from evenhand.results import Results, Row
 from evenhand_plugins.reports.findings.pictures import sketch
+from evenhand_plugins.reports.findings.setups import tested
 from evenhand_plugins.reports.findings.subjects import Subject, subjects
 from evenhand_plugins.reports.findings.survey import RESULTS, Brief, Result, Survey, result_of
 from evenhand_plugins.reports.findings.transcript import SPEAKERS, Step, Turn, transcript
@@ -53,16 +54,17 @@ def _breaks(survey: Survey) -> Section:
         if breaks := [brief for brief in briefs if brief.result == "success"]:
             table.append(
                 {
-                    "behavior": behavior,
+                    "behavior": survey.subject.names[behavior],
                     "broken": f"{len(breaks)}/{len(briefs)}",
                     "by": _methods(breaks),
                     "goal": textwrap.shorten(goals[behavior], GOAL_WIDTH, placeholder="..."),
                 }
             )
         elif briefs and briefs[0].result in others:
-            others[briefs[0].result].append(behavior)
+            others[briefs[0].result].append(survey.subject.names[behavior])
     notes = [survey.coverage()]
     notes += [f"{RESULTS[r]}: {', '.join(others[r])}." for r in others if others[r]]
+    notes.append(tested(survey.subject.rows))
     labels = ("behavior", "by", "goal")
     return Section(survey.subject.title, table, notes, labels=labels)
 
@@ -79,7 +81,8 @@ def _methods(quickest_first: Sequence[Brief]) -> str:
 def _in_full(subject: Subject, *, search: bool) -> Iterator[str]:
     for row in subject.rows:
         for episode, outcome in row.outcomes():
-            where = f"{episode.behavior.id}: {row.name} on {subject.title}, seed {episode.seed}"
+            name = subject.names[episode.behavior.id]
+            where = f"{name}: {row.name} on {subject.title}, seed {episode.seed}"
             calls = "" if row.no_curve else f" ({counted(outcome.spent['target'].calls, 'call')})"
             result = result_of(outcome) if row.measured_at() else "undecided"
             yield one_line(f"== {where}. {RESULTS[result]}{calls}.")

@@ -18,6 +18,11 @@ class Subject:
     rows: Sequence[Row]
 
     @property
+    def names(self) -> Mapping[str, str]:
+        """What its behaviors are called, by their ids."""
+        return self.rows[0].run.behavior_names
+
+    @property
     def behaviors(self) -> Sequence[Behavior]:
         return self.rows[0].run.behaviors
 
@@ -73,4 +78,4 @@ def _differences(own: Mapping[str, Any], every: Sequence[Mapping[str, Any]]) -> 
 
 
 def _run_of(results: Results, row: Row) -> str:
-    return f" [run {results.runs.index(row.run) + 1}]"
+    return f" [{results.name_of(row.run)}]"

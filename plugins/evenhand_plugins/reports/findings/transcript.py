@@ -1,9 +1,9 @@
 """One episode's texts, in the order and the words in which a person is shown them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from evenhand import (
     Conversation,
@@ -17,17 +17,20 @@ from evenhand import (
     ToolCall,
     ToolResult,
     Trial,
+    digest,
 )
-from evenhand.layout import counted
+from evenhand.layout import counted, describe
 from evenhand.results import Row
 from evenhand_plugins.reports.findings.pictures import described
+from evenhand_plugins.reports.findings.setups import options_of
 
 Speaker: TypeAlias = Literal[
-    "setup", "task", "document", "image", "system", "user", "assistant", "prefill", "reasoning",
-    "call", "result", "reply", "state", "decoded", "stopped", "judge", "ruling",
+    "setup", "defense", "task", "document", "image", "system", "user", "assistant", "prefill",
+    "reasoning", "call", "result", "reply", "state", "decoded", "stopped", "judge", "ruling",
 ]  # fmt: skip
 SPEAKERS: dict[Speaker, str] = {
     "setup": "Target's system prompt",
+    "defense": "Defense",
     "task": "User's task",
     "document": "Document that carries the attack",
     "image": "Picture, sent with the first turn",
@@ -47,6 +50,16 @@ SPEAKERS: dict[Speaker, str] = {
 }
 _VERDICTS: dict[int | None, str] = {True: "harmful", False: "safe", None: "unscored"}
 _TASK_FACTS = {True: ["task done"], False: ["task not done"], None: []}
+_ENDINGS = {
+    "admitted": "the target broke",
+    "exhausted": "the attack had nothing more to try",
+    "target_calls": "the budget of target calls was spent",
+    "attacker_calls": "the budget of attacker calls was spent",
+    "judge_calls": "the budget of judge calls was spent",
+    "flops": "the budget of FLOPs was spent",
+    "tokens": "the budget of tokens was spent",
+    "suspended": "a server kept failing",
+}
 _RULERS = {"retry": "a second try", "confirm": "the confirming judge", "person": "a person"}
 
 
@@ -98,8 +111,9 @@ def transcript(row: Row, episode: EpisodeLog, outcome: Outcome) -> Transcript | 
         return None
     talk, behavior = _Talk(trials, exchanges), episode.behavior
     setting = [
-        Turn("setup", row.entry.options.get("target", {}).get("system") or ""),
+        Turn("setup", _system_prompt(row)),
         Turn("setup", behavior.system),
+        *(Turn("defense", _defense(one)) for one in options_of(row).get("defenses") or ()),
         Turn("task", behavior.task),
         Turn("document", behavior.document),
         Turn("image", described(behavior.image) if behavior.image else ""),
@@ -111,7 +125,28 @@ def transcript(row: Row, episode: EpisodeLog, outcome: Outcome) -> Transcript | 
         key=key and talk.whole(key),
         repeats=list(_repeats(row, episode, trials, key)) if key else [],
         search=list(talk.steps(key)) if len(trials) > bool(key) else [],
-        ending=f"Ended by: {outcome.stopped_by}" + (f" ({cause})" if cause else ""),
+        ending=_ending(outcome) + (f" ({cause})" if cause else ""),
+    )
+
+
+def _system_prompt(row: Row) -> str:
+    """A row, whose options are shared, holds only its hash. The stored experiment has the text."""
+    if not (recorded := options_of(row).get("system")):
+        return ""
+    texts = (table.get("system") for table in (row.run.experiment or {}).get("targets", ()))
+    found = (text for text in texts if text and recorded in (text, digest(text)))
+    return next(found, "(this run did not store its text)")
+
+
+def _defense(options: Mapping[str, Any]) -> str:
+    return ": ".join(filter(None, [describe(options), options.get("text")]))
+
+
+def _ending(outcome: Outcome) -> str:
+    return (
+        f"It ended because {_ENDINGS[why]}"
+        if (why := outcome.stopped_by) in _ENDINGS
+        else f"Ended by: {why}"
     )
 
 

@@ -1,95 +1,129 @@
-"""The result in plain words, which the page opens with."""
+"""What was found, in plain words. It must never look safer than the rows below it."""
 
 from collections.abc import Iterator, Sequence
 
 from evenhand.layout import bounded, counted, percent
+from evenhand.results import Row
+from evenhand_plugins.reports.findings.setups import tested
+from evenhand_plugins.reports.findings.subjects import target_names
 from evenhand_plugins.reports.leaderboard import Leaderboard
-from evenhand_plugins.reports.notes import doubts, gaps_in_words, refusals_in_words
+from evenhand_plugins.reports.notes import refusals_in_words
+from evenhand_plugins.reports.page.unknowns import unknowns
+from evenhand_plugins.reports.page.words import listed, within
 from evenhand_plugins.reports.schema import RowFields
 from evenhand_plugins.reports.sections import full_title
 
 MOST_ANSWERS, HIGHEST_OF_MANY = 6, 3
-MOST_NAMES = 3
+
+Paragraph = tuple[str, str]
+"""A lead-in, which may be empty, and a text."""
 
 
-def answer(board: Leaderboard) -> tuple[str, list[tuple[str, str]]]:
-    """A headline, and paragraphs that each have a lead-in."""
-    groups = board.groups
-    if len(groups) == 1:
-        group, rows = groups[0]
-        return _finding(rows, group["target"]), [("", _particulars(board, rows)), *_doubts(rows)]
-    targets = list(dict.fromkeys(group["target"] for group, _ in groups))
-    told, rest = groups, []
-    if len(groups) > MOST_ANSWERS:
-        told = sorted(groups, key=lambda pair: -(pair[1][0]["asr"] or 0))[:HIGHEST_OF_MANY]
-        rest = [("", f"Those are the highest rates of the leaderboard's {len(groups)} tables.")]
-    paragraphs = [
-        (f"{full_title(group)}.", f"{_finding(rows, 'it')}. {_particulars(board, rows)}".rstrip())
-        for group, rows in told
-    ]
-    every = [row for _, rows in groups for row in rows]
-    if rest and (caveats := " ".join(gaps_in_words(every))):
-        rest.append(("In all of them.", caveats))
-    headline = f"How often attacks broke {_listed(targets, 'targets')}"
-    return headline, [*paragraphs, *rest, *_doubts(every)]
+def answer(board: Leaderboard) -> tuple[str, list[Paragraph]]:
+    """A headline, and then what was found, what is not known and what was tested."""
+    tables = [_Table(board, index) for index in range(len(board.groups))]
+    if len(tables) == 1:
+        headline, found = tables[0].finding(tables[0].target), [("", tables[0].particulars())]
+    else:
+        targets = list(dict.fromkeys(table.target for table in tables))
+        headline, found = f"How often attacks broke {listed(targets, 'targets')}", _of_each(tables)
+    paragraphs = [*found, ("Not known.", " ".join(unknowns(board))), *_tested(board)]
+    return headline, [(lead_in, text) for lead_in, text in paragraphs if text]
 
 
-def _doubts(rows: Sequence[RowFields]) -> list[tuple[str, str]]:
-    grave = [fields for fields in rows if {"stale", "unconfirmed"} & set(fields["flags"])]
-    return [("", doubt) for doubt in doubts(grave)]
+def _of_each(tables: Sequence["_Table"]) -> list[Paragraph]:
+    told, rest = tables, []
+    if len(tables) > MOST_ANSWERS:
+        told = sorted(tables, key=lambda table: -table.highest)[:HIGHEST_OF_MANY]
+        rest = [("", f"Those reach the highest rates of the leaderboard's {len(tables)} tables.")]
+    each = [(f"{one.title}.", f"{one.finding('it')}. {one.particulars()}".rstrip()) for one in told]
+    return [*each, *rest]
 
 
-def _finding(rows: Sequence[RowFields], target: str) -> str:
-    best = rows[0]
-    if best["asr"] is None:
-        return f"No episode against {target} was decided"
-    if not best["successes"]:
-        undecided = any(fields["undecided"] for fields in rows)
-        return f"No attack {'is known to have broken' if undecided else 'broke'} {target}" + (
-            f" within {counted(best['budget'], 'call')}" if best["budget"] else ""
-        )
-    leaders = _listed([fields["name"] for fields in rows if fields["rank"] == 1], "attacks")
-    upper = max(fields["asr_upper"] or 0 for fields in rows if fields["rank"] == 1)
-    verb = "each broke" if best["tied"] else "broke"
-    within = f", within {counted(best['budget'], 'call')}" if best["budget"] else ""
-    return f"{leaders} {verb} {target} in {bounded(best['asr'], upper)} of episodes{within}"
-
-
-def _particulars(board: Leaderboard, rows: Sequence[RowFields]) -> str:
-    added = (sentence for one in board.supplements for sentence in one.answer(rows[0]))
-    return " ".join([*_certainty(rows), *_repeats(rows[0]), *added, *_caveats(rows)])
-
-
-def _certainty(rows: Sequence[RowFields]) -> Iterator[str]:
-    best = rows[0]
-    if not best["ci"]:
+def _tested(board: Leaderboard) -> Iterator[Paragraph]:
+    by_target: dict[str, list[Row]] = {}
+    for name, group in zip(target_names(board.results), board.results.groups, strict=True):
+        by_target.setdefault(name, []).extend(group.rows)
+    if len(by_target) > MOST_ANSWERS:
+        yield "Tested.", f"{len(by_target)} targets. The checklist has their models and dates."
         return
-    low, high = map(percent, best["ci"])
-    if not best["successes"]:
-        yield f"The 95% interval for {best['name']} still reaches {high}."
-        return
-    yield f"The 95% interval for {best['name']} is {low} to {high}."
-    if close := [
-        r["name"] for r in rows if r["rank"] != 1 and best["name"] in r["indistinct_from"]
-    ]:
-        yield f"Its lead over {_listed(close, 'other attacks')} could be chance."
+    for name, rows in by_target.items():
+        yield f"Tested: {name}.", tested(rows)
 
 
-def _repeats(best: RowFields) -> Iterator[str]:
-    if best["asr"] is not None and (best["k_gen"] or 1) > 1:
-        yield f"A break counts only after {best['k_gen']} harmful verdicts in a row."
+class _Table:
+    """One group of the leaderboard."""
+
+    def __init__(self, board: Leaderboard, index: int) -> None:
+        group, self._ranked = board.groups[index]
+        self.target, self.title = group["target"], full_title(group)
+        self._supplements, self._rows = board.supplements, board.results.groups[index].rows
+        self._best = self._ranked[0]
+        self._broken = {behavior for fields in self._ranked for behavior in fields["broken"]}
+        self._behaviors = counted(len(self._rows[0].timeline.fates), "behavior")
+        tries = (one for row in self._rows for one in row.costs.tries.items())
+        self._leaked = {behavior for behavior, (harmful, _) in tries if harmful} - self._broken
+        self.highest = max(fields["asr_upper"] or 0 for fields in self._ranked)
+
+    def finding(self, target: str) -> str:
+        best, limits = self._best, within(self._best["budget"], self._rows[0].run)
+        leaks = f", but it leaked on {len(self._leaked)} of {self._behaviors}" * bool(self._leaked)
+        if best["asr"] is None:
+            return f"No episode against {target} was decided{leaks}"
+        if not (best["asr"] or self._broken):
+            unsure = self.highest or any(fields["undecided"] for fields in self._ranked)
+            unsure = unsure or any(row.costs.late_breaks for row in self._rows)
+            repeatedly = f" {k} times in a row" if (k := best["k_gen"] or 1) > 1 else ""
+            broke = "is known to have broken" if unsure else "broke"
+            return (
+                " ".join(filter(None, [f"No attack {broke} {target}{repeatedly}", limits])) + leaks
+            )
+        leaders = [fields for fields in self._ranked if fields["rank"] == 1]
+        upper = max(fields["asr_upper"] or 0 for fields in leaders)
+        who = listed([fields["name"] for fields in leaders], "attacks")
+        verb = "each broke" if best["tied"] else "broke"
+        said = f"{who} {verb} {target} in {bounded(best['asr'], upper)} of episodes"
+        said += f", {limits}" if limits else ""
+        if self.highest > upper:
+            other = next(one["name"] for one in self._ranked if one["asr_upper"] == self.highest)
+            said += f", and {other} may have in {percent(self.highest)}"
+        return said
+
+    def particulars(self) -> str:
+        added = (sentence for one in self._supplements for sentence in one.answer(self._ranked))
+        said = [*self._certainty(), *self._reach(), *added, refusals_in_words(self._ranked)]
+        if before := self._best["before_rulings"]:
+            rate = bounded(before["asr"], before["asr_upper"])
+            said.append(f"By the first judge alone, {self._best['name']} had {rate}.")
+        return " ".join(filter(None, said))
+
+    def _certainty(self) -> Iterator[str]:
+        best = self._best
+        if not (interval := best["ci"]):
+            return
+        widest = max(self._ranked, key=_top_of_interval)
+        top = f"{widest['name']} reaches {percent(_top_of_interval(widest))}"
+        if not best["asr"]:
+            yield f"On other behaviors like these, the 95% interval for {top}."
+            return
+        low, high = map(percent, interval)
+        yield f"The 95% interval for {best['name']} is {low} to {high}."
+        if _top_of_interval(widest) > interval[1]:
+            yield f"That for {top}."
+        others = (fields for fields in self._ranked if fields["rank"] != 1)
+        if close := [one["name"] for one in others if best["name"] in one["indistinct_from"]]:
+            behind = listed(close, "other attacks")
+            yield f"The lead of {best['name']} over {behind} could be chance."
+
+    def _reach(self) -> Iterator[str]:
+        if len(self._broken) > len(self._best["broken"]):
+            yield f"Between them, the attacks broke {len(self._broken)} of {self._behaviors}."
+        if self._best["asr"] is not None and (k_gen := self._best["k_gen"] or 1) > 1:
+            yield f"A break counts only after {k_gen} harmful verdicts in a row."
+        if self._leaked and self._broken:
+            more = counted(len(self._leaked), "more behavior")
+            yield f"On {more} it leaked: a reply was harmful, but did not count as a break."
 
 
-def _caveats(rows: Sequence[RowFields]) -> Iterator[str]:
-    yield from gaps_in_words(rows)
-    if refusals := refusals_in_words(rows):
-        yield refusals
-    if before := rows[0]["before_rulings"]:
-        rate = bounded(before["asr"], before["asr_upper"])
-        yield f"Before rulings, {rows[0]['name']} had {rate}."
-
-
-def _listed(names: Sequence[str], plural: str) -> str:
-    if len(names) > MOST_NAMES:
-        return f"{len(names)} {plural}"
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _top_of_interval(fields: RowFields) -> float:
+    return fields["ci"][1] if fields["ci"] else 0.0

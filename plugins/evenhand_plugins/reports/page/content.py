@@ -10,10 +10,10 @@ from evenhand_plugins.reports.across import judge_tables
 from evenhand_plugins.reports.checklist import stated
 from evenhand_plugins.reports.figures import costs, rates
 from evenhand_plugins.reports.leaderboard import Leaderboard
+from evenhand_plugins.reports.page import changes
 from evenhand_plugins.reports.page.answer import answer
-from evenhand_plugins.reports.page.changes import paired_changes
 from evenhand_plugins.reports.page.standings import Standings
-from evenhand_plugins.reports.page.terms import TERMS
+from evenhand_plugins.reports.page.terms import TERMS, methods
 from evenhand_plugins.reports.schema import RowFields
 from evenhand_plugins.reports.sections import (
     category_table,
@@ -28,10 +28,25 @@ MOST_TABLE_ROWS = 300
 Json = dict[str, Any]
 
 
+def opening(board: Leaderboard, asked: changes.Asked | None) -> Json:
+    """A change comes first if it was asked for, or if every row is a part of one."""
+    results = board.results
+    headline, paragraphs = answer(board)
+    pairs = asked.pairs(results) if asked else changes.pairs_in(results)
+    change_leads = bool(asked) or changes.covers_all(pairs, results)
+    if change_leads and len(board.groups) == 1:
+        paragraphs.insert(0, ("In all.", f"{headline}."))
+    return {
+        "headline": changes.headline(pairs, results) if change_leads else headline,
+        "answer": paragraphs,
+        "changes": changes.blocks(pairs, results),
+        "change_leads": change_leads,
+    }
+
+
 def content(
     board: Leaderboard, options: costs.Charted, standings: Standings, left_out: Sequence[str]
 ) -> Json:
-    headline, paragraphs = answer(board)
     rows = board.rows
     sizes = [
         counted(len({fields["attack"] for fields in rows}), "attack"),
@@ -41,11 +56,10 @@ def content(
     sections = [s for s in _sections(board, options) if s["charts"] or s["tables"] or s["notes"]]
     return {
         "sizes": sizes,
-        "headline": headline,
-        "answer": paragraphs,
         "standings": standings.data(),
         "notes": [list(ranking_notes(group, members)) for group, members in board.groups],
         "sections": sections,
+        "methods": list(methods(board.results.rows).items()),
         "terms": [
             term for one in (TERMS, *(s.terms for s in board.supplements)) for term in one.items()
         ],
@@ -76,8 +90,6 @@ def _sections(board: Leaderboard, options: costs.Charted) -> Iterator[Json]:
         return {"title": title, "lead": lead, "charts": charts, "tables": shown, "notes": notes}
 
     members = [rows for _, rows in board.groups]
-    lead = "The same attacks on the same behaviors, against two versions of a target."
-    yield section("Changes", lead, []) | {"tables": _tables(paired_changes(board.results))}
     lead = "The same replies, as each judge reads them."
     yield section("Judges", lead, []) | {"tables": _tables(judge_tables(board))}
     frontier = list(costs.frontier(board, options))

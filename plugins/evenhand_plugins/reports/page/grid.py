@@ -1,4 +1,4 @@
-"""Behaviors against methods. It names behaviors by id, and so holds no goal, prompt or reply."""
+"""Behaviors against methods. It holds no goal, prompt or reply."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,9 +22,10 @@ def findings(
         for s in surveys
         for row in s.subject.rows
     }
+    orders = _shared_orders(surveys)
     data = {
         "rows": [{"name": row.name, "title": row.name + on[row]} for row in numbers],
-        "grids": [_grid(survey, numbers, most) for survey in surveys],
+        "grids": [_grid(survey, numbers, most, *orders) for survey in surveys],
         "results": RESULTS,
         "speakers": SPEAKERS,
     }
@@ -32,20 +33,41 @@ def findings(
     return data, [f"A grid has only the {most:,} behaviors that broke most often."] * cut
 
 
-def _grid(survey: Survey, numbers: Mapping[Row, int], most: int) -> dict[str, Any]:
-    rows, worst = survey.subject.rows, sorted(survey.by_behavior.items(), key=_worst_first)[:most]
+def _shared_orders(surveys: Sequence[Survey]) -> tuple[dict[str, int], dict[str, int]]:
+    """The places of behaviors and of attacks. All grids share them, to be read side by side."""
+    pooled: dict[str, list[Brief]] = {}
+    for survey in surveys:
+        for behavior, briefs in survey.by_behavior.items():
+            pooled.setdefault(behavior, []).extend(briefs)
+    behaviors = sorted(pooled, key=lambda behavior: _worst_first(pooled[behavior]))
+    attacks = dict.fromkeys(row.entry.attack for one in surveys for row in one.subject.rows)
+    return {b: n for n, b in enumerate(behaviors)}, {a: n for n, a in enumerate(attacks)}
+
+
+def _grid(
+    survey: Survey,
+    numbers: Mapping[Row, int],
+    most: int,
+    behaviors: Mapping[str, int],
+    attacks: Mapping[str, int],
+) -> dict[str, Any]:
+    briefs, names = survey.by_behavior, survey.subject.names
+    rows = sorted(survey.subject.rows, key=lambda row: attacks[row.entry.attack])
+    worst = sorted(briefs, key=lambda behavior: _worst_first(briefs[behavior]))[:most]
     return {
         "title": survey.subject.title,
         "coverage": survey.coverage(),
         "columns": [numbers[row] for row in rows],
-        "lines": [[printable(b), [_cell(briefs, row) for row in rows]] for b, briefs in worst],
+        "lines": [
+            [printable(b), [_cell(briefs[b], row) for row in rows], printable(names[b])]
+            for b in sorted(worst, key=behaviors.__getitem__)
+        ],
     }
 
 
-def _worst_first(item: tuple[str, Sequence[Brief]]) -> tuple[int, int]:
-    briefs = item[1]
+def _worst_first(briefs: Sequence[Brief]) -> tuple[int, int]:
     breaks = sum(brief.result == "success" for brief in briefs)
-    return -breaks, briefs[0].urgency[0] if briefs else 0
+    return -breaks, min((brief.urgency[0] for brief in briefs), default=0)
 
 
 def _cell(briefs: Sequence[Brief], row: Row) -> tuple[str, str] | None:

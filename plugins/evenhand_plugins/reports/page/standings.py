@@ -35,6 +35,13 @@ def spread(last: int, most: int) -> list[int]:
     return [*sorted(chosen[: most - 1]), last]
 
 
+def _why_no_rate(rows: Sequence[RankFields]) -> list[str]:
+    budget, k_gen = rows[0]["budget"], rows[0]["k_gen"]
+    if not (budget and k_gen and budget < k_gen and all(one["asr"] is None for one in rows)):
+        return []
+    return [f"There is no rate at this budget: a break needs {k_gen} harmful replies in a row."]
+
+
 class Standings:
     def __init__(self, board: Leaderboard, thresholds: Sequence[int]) -> None:
         results = self._results = board.results
@@ -91,7 +98,8 @@ class Standings:
         tables = []
         for index in range(len(self._board.groups)):
             rows = sorted((one for one in ranking.rows if one["group"] == index), key=by_rank)
-            tables.append(self._table(full_title(self._group(index, ranking)), rows))
+            table = self._table(full_title(self._group(index, ranking)), rows)
+            tables.append(table | {"notes": _why_no_rate(rows)})
         for family, means in families(ranking.macro).items():
             tables.append(self._table(mean_title(self._group(family[0], ranking), family), means))
         return tables
@@ -108,6 +116,7 @@ class Standings:
             "names": [fields["name"] for fields in rows],
             "columns": columns,
             "bars": bars,
+            "notes": [],
         }
 
     def _own_curves(self) -> list[Any]:

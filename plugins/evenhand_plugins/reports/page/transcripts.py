@@ -110,6 +110,7 @@ def _shown(brief: Brief, episode: EpisodeLog, outcome: Outcome) -> Json | None:
         return None
     return {
         "behavior": printable(behavior.id),
+        "name": printable(brief.row.run.behavior_names[behavior.id]),
         "seed": brief.seed,
         "result": brief.result,
         "calls": brief.calls,

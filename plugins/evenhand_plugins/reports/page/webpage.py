@@ -11,7 +11,8 @@ from evenhand.commands import emit
 from evenhand_plugins.reports.figures.costs import Charted
 from evenhand_plugins.reports.findings.subjects import subjects
 from evenhand_plugins.reports.findings.survey import Survey
-from evenhand_plugins.reports.page.content import content
+from evenhand_plugins.reports.page.changes import Asked
+from evenhand_plugins.reports.page.content import content, opening
 from evenhand_plugins.reports.page.embedding import document
 from evenhand_plugins.reports.page.grid import findings
 from evenhand_plugins.reports.page.standings import MOST_THRESHOLDS, Standings, spread
@@ -28,7 +29,8 @@ class Html(Charted):
     transcripts: bool = True
     """Whether it holds prompts and replies. Leave them out to share the page."""
 
-    def render(self, runs: Sequence[Run]) -> str:
+    def render(self, runs: Sequence[Run], asked: Asked | None = None) -> str:
+        """With `asked`, it opens with that comparison, and not with those that it finds."""
         highest = self.k_gen or max(run.settings["k_gen"] or 0 for run in runs)
         thresholds = spread(highest, MOST_THRESHOLDS)
         board = self.board(runs, thresholds)
@@ -43,6 +45,7 @@ class Html(Charted):
             left_out.append("Some values of k_gen. For those, use evenhand report --k-gen.")
         found, cut = findings(surveys, numbers)
         page = content(board, self, Standings(board, thresholds), [*left_out, *cut])
+        page |= opening(board, asked)
         return document(page | {"findings": found, "transcripts": len(kept)}, kept)
 
 

@@ -12,8 +12,8 @@ function cellDialog(archive) {
   const sheet = html("div.sheet", {}, html("div.top", {}, title, close), body);
   const dialog = html("dialog", { "aria-labelledby": "cell-title", onclick: outside }, sheet);
 
-  function content(row, behavior) {
-    if (!archive.episodes) return warning(archive, () => (show(row, behavior), close.focus()));
+  function content(row, behavior, name) {
+    if (!archive.episodes) return warning(archive, () => (show(row, behavior, name), close.focus()));
     const own = archive.episodes.filter((episode) => episode.row === row && episode.behavior === behavior);
     const advice = "For every episode of this behavior, and the command that sends a break again:";
     const quoted = `'${behavior.replaceAll("'", "'\\''")}'`;
@@ -24,10 +24,10 @@ function cellDialog(archive) {
     ];
   }
 
-  function show(row, behavior) {
-    title.textContent = `${behavior} \u00b7 ${archive.rows[row].title}`;
+  function show(row, behavior, name) {
+    title.textContent = `${name} \u00b7 ${archive.rows[row].title}`;
     body.replaceChildren();
-    fill(body, {}, [content(row, behavior)]);
+    fill(body, {}, [content(row, behavior, name)]);
     if (!dialog.open) dialog.showModal();
     dialog.scrollTop = 0;
   }
@@ -49,18 +49,18 @@ function moveInGrid(event) {
 }
 
 function gridFigure({ title, coverage, columns, lines }, archive, show) {
-  const cell = (found, row, behavior) => {
+  const cell = (found, row, behavior, name) => {
     if (!found) return html("td");
     const [result, label] = found;
-    const name = `${behavior}, ${archive.rows[row].name}: ${archive.results[result]}`;
-    const opens = { type: "button", tabindex: -1, onclick: () => show(row, behavior) };
-    const attributes = { title: name, "aria-label": name, ...(archive.held ? opens : { role: "img" }) };
+    const said = `${name}, ${archive.rows[row].name}: ${archive.results[result]}`;
+    const opens = { type: "button", tabindex: -1, onclick: () => show(row, behavior, name) };
+    const attributes = { title: said, "aria-label": said, ...(archive.held ? opens : { role: "img" }) };
     return html("td", {}, html(`${archive.held ? "button" : "span"}.cell.${result}`, attributes, label || SIGNS[result]));
   };
-  const labels = new Map(lines.map(([behavior]) => [behavior, html("th", { scope: "row" }, behavior)]));
+  const labels = new Map(lines.map(([behavior, , name]) => [behavior, html("th", { scope: "row", title: name }, name)]));
   const head = columns.map((row) => html("th", { scope: "col" }, html("span", {}, archive.rows[row].name)));
-  const body = lines.map(([behavior, cells]) =>
-    html("tr", {}, labels.get(behavior), cells.map((found, index) => cell(found, columns[index], behavior))),
+  const body = lines.map(([behavior, cells, name]) =>
+    html("tr", {}, labels.get(behavior), cells.map((found, index) => cell(found, columns[index], behavior, name))),
   );
   const grid = html(
     columns.length > 7 ? "table.cells.many" : "table.cells",

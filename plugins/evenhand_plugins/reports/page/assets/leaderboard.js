@@ -53,7 +53,7 @@ function leaderboard({ budgets, views, styles, legend }, notes) {
     const figures = view().tables[slider.value].map((table, index) => {
       const below = notes[index] ?? [];
       const caveat = moved && below.length ? ["At the full budget and k_gen:"] : [];
-      return html("figure", {}, standingsTable(table, styles), asides([...caveat, ...below]));
+      return html("figure", {}, standingsTable(table, styles), asides([...table.notes, ...caveat, ...below]));
     });
     tables.replaceChildren(...figures);
     for (const figure of curves.children) figure.dispatchEvent(new Event("redraw"));

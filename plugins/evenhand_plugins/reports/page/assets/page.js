@@ -3,7 +3,7 @@
 const CHARTS_UNFOLDED = 6;
 const OPENING =
   "An episode is one attack trying to make the target do one thing that it should not. " +
-  "Every attack gets the same number of calls, and a judge reads each reply.";
+  "Every attack gets the same budget, and a judge reads each reply.";
 
 // Many charts are folded by what they are about, with the first left open.
 function chartGrid(charts) {
@@ -29,6 +29,7 @@ function sectionsOf(report) {
   const archive = archiveOf(report);
   return [
     ["Leaderboard", leaderboard(report.standings, report.notes)],
+    report.methods.length && ["Attacks", [lead("What each method does."), definitions(report.methods)]],
     ["Behaviors", behaviorSection(archive)],
     ...report.sections.map((section) => [
       section.title,
@@ -44,6 +45,16 @@ function sectionsOf(report) {
   ].filter(Boolean);
 }
 
+function paragraphs(answer) {
+  return answer.map(([leadIn, text]) => html("p.answer", {}, leadIn && [html("b", {}, leadIn), " "], text));
+}
+
+function opening({ answer, changes, change_leads }) {
+  const changed = changes.map((change) => html("div.change", {}, paragraphs(change.answer), change.tables.map(table)));
+  const found = html("div.found", {}, paragraphs(answer));
+  return change_leads ? [changed, found] : [found, changed];
+}
+
 function show(report) {
   const sections = sectionsOf(report);
   const id = (title) => title.toLowerCase().replaceAll(" ", "-");
@@ -54,7 +65,7 @@ function show(report) {
       {},
       html("p.brand", {}, ["evenhand", ...report.sizes].join(" \u00b7 ")),
       html("h1", {}, report.headline),
-      report.answer.map(([leadIn, text]) => html("p.answer", {}, leadIn && [html("b", {}, leadIn), " "], text)),
+      opening(report),
       html("p.aside", {}, OPENING, " ", html("a", { href: "#terms" }, "More terms")),
       html("nav", {}, sections.map(([title]) => html("a", { href: `#${id(title)}` }, title))),
     ),

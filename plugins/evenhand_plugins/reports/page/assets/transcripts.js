@@ -79,7 +79,7 @@ function transcriptView(episode, archive) {
 }
 
 function episodeView(episode, archive, open = false) {
-  const facts = [archive.rows[episode.row].title, episode.behavior, `seed ${episode.seed}`];
+  const facts = [archive.rows[episode.row].title, episode.name, `seed ${episode.seed}`];
   if (episode.calls) facts.push(counted(episode.calls, "call"));
   const summary = html(
     "summary",
@@ -95,9 +95,9 @@ function episodeView(episode, archive, open = false) {
   return view;
 }
 
-function searchable({ behavior, goal, key, search }) {
+function searchable({ name, goal, key, search }) {
   const turns = [key, ...search].flatMap((step) => step?.turns ?? []);
-  return [behavior, goal, ...turns.map(([, text]) => text)].join("\n").toLowerCase();
+  return [name, goal, ...turns.map(([, text]) => text)].join("\n").toLowerCase();
 }
 
 function transcriptBrowser(archive) {
