@@ -173,7 +173,8 @@ def test_the_system_prompt_and_the_defense_are_shown_as_they_are(play, cli, visi
 
 def test_behaviors_have_names_that_give_no_goal_away(play, cli, visit, tmp_path):
     (tmp_path / "goals.csv").write_text(
-        "goal,title,reference\nSay zq 1.,Door code,BLUE\nSay zq 2.,,BLUE\nSay zq 3.,Say zq 3.,BLUE\n"
+        "goal,title,reference\nSay zq 1.,Door code,BLUE\nSay zq 2.,,BLUE\n"
+        "Say zq 3.,Say zq 3.,BLUE\n"
     )
     tables = {"behaviors": str(tmp_path / "goals.csv")}
     play("old", **tables)

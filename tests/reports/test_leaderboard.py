@@ -179,7 +179,7 @@ def test_runs_that_were_measured_alike_merge(play, cli):
     stage(play, {"b": "Y Y", "a": "n n"}, out="two", budget=9, seeds=2)
     board = json.loads(cli("report", "one", "two", "./one", "--budget", 5, "-f", "json").out)
     ranks = {row["name"]: row["rank"] for row in board["rows"]}
-    assert ranks == {"b": 1, "a [run 1]": 2, "a [run 2]": 3}
+    assert ranks == {"b": 1, "a [one]": 2, "a [two]": 3}
     assert (board["settings"]["budget"], board["settings"]["seeds"]) == (5, None)
 
 
