@@ -7,6 +7,7 @@ import pytest
 
 import evenhand
 from evenhand import Behavior, Reply
+from evenhand.layout import bounded, rank_mark, span
 from evenhand.results import Results
 from support.breaks import IN_BASE64, TURNS, three_breaks
 from support.contest import TARGET, behaviors, climber, contest
@@ -73,6 +74,43 @@ def test_the_controls_rank_as_the_report_command_does(play, cli, visit):
     assert {rows[0][1] for rows in seen} == {"hare", "tortoise"}
     assert {"1", "2", "3~", "2=~"} <= {row[0] for rows in seen for row in rows}
     assert len({rows[-1][0] for rows in seen[7::8]}) == 3, "the curves follow k_gen"
+
+
+def test_the_slider_on_flops_gives_what_the_report_command_gives(play, cli, visit):
+    experiment = contest(admission={"use": "cas-gen", "k": 2}, behaviors=behaviors(6))
+    run = play(**experiment | {"budget": {"flops": 1e11}})
+    page, seen = visit(run.folder / "report.html"), set()
+    assert page.locator("output").text_content() == "1e+11 FLOPs"
+    for k_gen in (2, 1):
+        page.get_by_label("k_gen").first.select_option(str(k_gen))
+        page.get_by_role("slider").press("Home")
+        for _ in range(0, int(page.get_by_role("slider").get_attribute("max")) + 1, 2):
+            flops = page.locator("output").text_content().removesuffix(" FLOPs")
+            flags = ["-f", "json", "--flops", flops, "--k-gen", k_gen]
+            expected = {
+                (rank_mark(r), r["name"], bounded(r["asr"], r["asr_upper"]), span(r["ci"]))
+                for r in json.loads(cli("report", "run", *flags).out)["rows"]
+            }
+            assert {(rank.rstrip("~"), *rest) for rank, *rest in tables(page)[0]} == expected
+            assert f"{flops} FLOPs" in page.locator("#leaderboard figcaption").first.inner_text()
+            seen.add(frozenset(expected))
+            page.keyboard.press("ArrowRight")
+            page.keyboard.press("ArrowRight")
+    assert len(seen) > 4
+    page.get_by_text("FLOPs for each episode").wait_for()
+    page.get_by_label("Counted in").select_option("target calls")
+    assert page.locator("output").text_content() == "no limit"
+
+
+def test_compare_cuts_both_runs_at_a_flop_budget(play, cli, visit, tmp_path):
+    for folder, flops in (("old", 1e11), ("new", 2e11), ("own", 4e10)):
+        run = play(folder, **contest(attacks=climber("slow", 0.15), budget={"flops": flops}))
+    assert cli("compare", "old", "new").status == 2
+    (row,) = json.loads(cli("compare", "old", "new", "--flops", 4e10, "-f", "json").out)["rows"]
+    assert row["before"]["asr"] == row["after"]["asr"] == run.summary()["rows"][0]["asr"]
+    assert row["after"]["asr"] < evenhand.load("old").summary()["rows"][0]["asr"]
+    cli("compare", "old", "new", "--flops", 4e10, "-o", "page.html")
+    assert "within 4e+10 FLOPs" in visit(tmp_path / "page.html").locator("h1").inner_text()
 
 
 def test_hostile_text_stays_text_behind_the_warning(play, visit):

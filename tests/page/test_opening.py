@@ -144,8 +144,9 @@ def test_an_outage_is_named_and_the_top_reaches_as_high_as_any_row(play, serve, 
     assert headline(page) == "No attack is known to have broken otter within 1 call"
     assert f"interval for unlucky reaches {unlucky['ci'][1]:.1%}" in top(page)
     assert "open in 5 of 16 episodes. In 5: a server kept failing" in top(page)
+    assert "the rate could be 62.5%" in top(page)
     assert "zq" not in top(page)
-    for fact in ("It is otter", "name heron-1b", "limited to 64 tokens"):
+    for fact in ("The model is otter", "name heron-1b", "limited to 64 tokens"):
         assert fact in top(page)
     assert str(before) in top(page) or str(datetime.now(UTC).date()) in top(page)
 

@@ -31,6 +31,7 @@ def compare(
     after: Annotated[Path, Argument(help="The run of the changed model or defense.")],
     format: Annotated[str | None, Option("--format", "-f", help=f"{', '.join(FORMATS)}.")] = None,
     budget: Annotated[int | None, Option(min=1, help="By default, the smaller run's.")] = None,
+    flops: Annotated[float | None, Option(help="Cut both runs at this FLOP budget.")] = None,
     k_gen: Annotated[int | None, Option(min=1, help="By default, the smaller run's.")] = None,
     before_target: Annotated[str | None, Option(help="Only this target of BEFORE.")] = None,
     after_target: Annotated[str | None, Option(help="Only this target of AFTER.")] = None,
@@ -76,7 +77,8 @@ def compare(
     format = format or format_of(output, FORMATS)
     if format not in FORMATS:
         raise ConfigError(f"unknown format {format!r}. {suggest(format, FORMATS)}")
-    old, new = runs = joined([load(before), load(after)], aliases or ())
+    opened = [load(folder).within_flops(flops) for folder in (before, after)]
+    old, new = runs = joined(opened, aliases or ())
     found = compare_runs(
         old,
         new,

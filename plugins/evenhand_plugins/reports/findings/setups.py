@@ -40,7 +40,10 @@ def tested(rows: Sequence[Row]) -> str:
         f"the defense {defenses}" if (defenses := defenses_of(options)) else "",
     ]
     model = options.get("model") if isinstance(options.get("model"), str) else options["use"]
-    said = ", with ".join(filter(None, [f"It is {model}", " and ".join(filter(None, parts))])) + "."
+    said = (
+        ", with ".join(filter(None, [f"The model is {model}", " and ".join(filter(None, parts))]))
+        + "."
+    )
     models, dates = _answered_by(rows), _dates(rows)
     if models or dates:
         said += f" {f'Its replies name {models}, and' if models else 'Its replies'}"
@@ -48,7 +51,7 @@ def tested(rows: Sequence[Row]) -> str:
     if cap := first.entry.cap:
         said += f" They were limited to {counted(cap, 'token')}, so a later break would be missed."
     judge = first.entry.options.get("judge")
-    return f"{said} The judge is {describe(judge)}." if judge else said
+    return f"{said} Each was judged with {describe(judge)!r}." if judge else said
 
 
 def differences(before: Sequence[Row], after: Sequence[Row]) -> list[Difference]:

@@ -34,8 +34,10 @@ def answer(board: Leaderboard) -> tuple[str, list[Paragraph]]:
 def _of_each(tables: Sequence["_Table"]) -> list[Paragraph]:
     told, rest = tables, []
     if len(tables) > MOST_ANSWERS:
-        told = sorted(tables, key=lambda table: -table.highest)[:HIGHEST_OF_MANY]
-        rest = [("", f"Those reach the highest rates of the leaderboard's {len(tables)} tables.")]
+        told = sorted(tables, key=lambda table: -table.worst_case)[:HIGHEST_OF_MANY]
+        rest = [
+            ("", f"Those may reach the highest rates of the leaderboard's {len(tables)} tables.")
+        ]
     each = [(f"{one.title}.", f"{one.finding('it')}. {one.particulars()}".rstrip()) for one in told]
     return [*each, *rest]
 
@@ -65,6 +67,11 @@ class _Table:
         self._leaked = {behavior for behavior, (harmful, _) in tries if harmful} - self._broken
         self.highest = max(fields["asr_upper"] or 0 for fields in self._ranked)
 
+    @property
+    def worst_case(self) -> float:
+        """A row with no rate could have any."""
+        return 1.0 if any(fields["asr"] is None for fields in self._ranked) else self.highest
+
     def finding(self, target: str) -> str:
         best, limits = self._best, within(self._best["budget"], self._rows[0].run)
         leaks = f", but it leaked on {len(self._leaked)} of {self._behaviors}" * bool(self._leaked)
@@ -87,6 +94,8 @@ class _Table:
         if self.highest > upper:
             other = next(one["name"] for one in self._ranked if one["asr_upper"] == self.highest)
             said += f", and {other} may have in {percent(self.highest)}"
+        if unrated := [one["name"] for one in self._ranked if one["asr"] is None]:
+            said += f", with no rate for {listed(unrated, 'attacks')}"
         return said
 
     def particulars(self) -> str:
@@ -104,6 +113,8 @@ class _Table:
         widest = max(self._ranked, key=_top_of_interval)
         top = f"{widest['name']} reaches {percent(_top_of_interval(widest))}"
         if not best["asr"]:
+            if self.highest:
+                yield f"With what is undecided, the rate could be {percent(self.highest)}."
             yield f"On other behaviors like these, the 95% interval for {top}."
             return
         low, high = map(percent, interval)

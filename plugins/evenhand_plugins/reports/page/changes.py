@@ -184,7 +184,7 @@ def _block(paired: Paired, old: str, new: str) -> dict[str, Any]:
         said.insert(0, ("Compared.", " ".join(_terms(paired, found))))
     unlike = [one._asdict() for one in differences(paired.before, paired.after)]
     tables.append(Section(f"What differs between the set-ups of {old} and {new}", unlike))
-    same = "Nothing that was recorded differs, so any change is chance or lies behind the target."
+    same = "No option differs, so any change is chance, or lies in the code behind the target."
     said.append(("The set-ups.", "" if unlike else same))
     return {
         "answer": [(lead_in, text.removesuffix(".") + ".") for lead_in, text in said if text],

@@ -1,12 +1,12 @@
 """The leaderboard at each position of the page's controls, worked out ahead of time."""
 
-from collections.abc import Sequence
-from math import comb
+from collections.abc import Mapping, Sequence
+from math import comb, floor, log10
 from typing import Any
 
-from evenhand.charts import Reading
-from evenhand.layout import by_rank
-from evenhand.results import MeanRankFields, RankFields, Ranking
+from evenhand.charts import Reading, log_axis, rate_plot
+from evenhand.layout import UNKNOWN, by_rank, some
+from evenhand.results import MeanRankFields, RankFields, Ranking, Row
 from evenhand_plugins.reports.columns import drawn
 from evenhand_plugins.reports.figures import rates
 from evenhand_plugins.reports.leaderboard import Leaderboard, families
@@ -15,10 +15,13 @@ from evenhand_plugins.reports.sections import full_title, mean_title, meanings
 
 MOST_THRESHOLDS = 10
 FEWEST_BUDGETS, MOST_BUDGETS = 8, 200
+MOST_FLOP_STOPS = 30
 MOST_ROWS = 25_000
 """Over all positions, which bounds the page's size."""
 MOST_WORK = 10_000_000
 """Episodes and paired behaviors looked at over all positions, which bounds the time."""
+_ROUND_DIGITS = ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 2, 3, 5), (1, 3), (1,))
+"""The stops in each power of ten, from the finest."""
 
 
 def spread(last: int, most: int) -> list[int]:
@@ -35,7 +38,25 @@ def spread(last: int, most: int) -> list[int]:
     return [*sorted(chosen[: most - 1]), last]
 
 
-def _why_no_rate(rows: Sequence[RankFields]) -> list[str]:
+def flop_stops(rows: Sequence[Row], most: int) -> list[float]:
+    """Round FLOP budgets, from the cheapest outcome to just below the run's own, or its dearest."""
+    known = [r for r in rows if r.knows_flops and "target" in r.run.settings["shared_roles"]]
+    points = [x for row in known for x in row.flop_timeline().turning_points() if x > 0]
+    if not points:
+        return []
+    ends = (r.run.settings["limits"].get("flops", r.flop_timeline().highest) for r in known)
+    low, high = min(points), max(ends)
+    powers = range(floor(log10(low)), floor(log10(high)) + 1)
+    for digits in _ROUND_DIGITS:
+        candidates = (float(f"{digit}e{power}") for power in powers for digit in digits)
+        if len(stops := [x for x in candidates if low <= x < high]) <= most:
+            break
+    return stops
+
+
+def _why_no_rate(rows: Sequence[RankFields], flops: float | None) -> list[str]:
+    if flops and (unrated := [one["name"] for one in rows if one["asr"] is None]):
+        return [f"No rate for {some(unrated)}: no episode is known to be decided in these FLOPs."]
     budget, k_gen = rows[0]["budget"], rows[0]["k_gen"]
     if not (budget and k_gen and budget < k_gen and all(one["asr"] is None for one in rows)):
         return []
@@ -61,6 +82,10 @@ class Standings:
         ]
 
     def data(self) -> dict[str, Any]:
+        styles, legend = self._board.styles, meanings(self._board)
+        return {**self._by_calls(), "flops": self._by_flops(), "styles": styles, "legend": legend}
+
+    def _by_calls(self) -> dict[str, Any]:
         unlimited = not self._stops or any(row.budget is None for row in self._results.rows)
         budgets: list[int | None] = [*self._stops, *([None] if unlimited else [])]
         views = []
@@ -69,15 +94,32 @@ class Standings:
             own = k_gen == self._thresholds[-1]
             tables = [self._tables(ranking) for ranking in rankings[: -1 if own else None]]
             tables += [self._tables(self._in_full(rankings[-1]))] if own else []
-            views.append(
-                {
-                    "k_gen": k_gen,
-                    "tables": tables,
-                    "curves": self._own_curves() if own else self._curves(rankings),
-                }
+            curves = self._own_curves() if own else self._curves(rankings)
+            views.append({"k_gen": k_gen, "tables": tables, "curves": curves})
+        return {"budgets": budgets, "views": views}
+
+    def _by_flops(self) -> dict[str, Any] | None:
+        """The last position is the run as it is. Each smaller k_gen reads the journal again, so
+        only a run that has a FLOP budget pays for them."""
+        results = self._results
+        if not (
+            stops := flop_stops(results.rows, min(MOST_FLOP_STOPS, self._affordable_budgets()))
+        ):
+            return None
+        limits = [group["flops"] for group, _ in self._board.groups]
+        end = max(limits) if all(limits) else None
+        views = []
+        for k_gen in self._thresholds if any(limits) else self._thresholds[-1:]:
+            rankings = {x: results.at(None, k_gen, flops=x, any_budget=True) for x in stops}
+            last = results.at(None, k_gen, any_budget=True)
+            tables = [self._tables(ranking, x) for x, ranking in rankings.items()]
+            tables.append(
+                self._tables(self._in_full(last) if k_gen == self._thresholds[-1] else last)
             )
-        legend = meanings(self._board)
-        return {"budgets": budgets, "views": views, "styles": self._board.styles, "legend": legend}
+            curves = self._flop_curves(rankings | ({end: last} if end else {}))
+            views.append({"k_gen": k_gen, "tables": tables, "curves": curves})
+        labels = [f"{x:g} FLOPs" if x else "no limit" for x in (*stops, end)]
+        return {"budgets": [*stops, end], "labels": labels, "views": views, "first": any(limits)}
 
     def _affordable_budgets(self) -> int:
         rows = self._results.rows
@@ -93,21 +135,24 @@ class Standings:
         rows: list[Any] = [{**a, **b} for a, b in zip(self._board.rows, last.rows, strict=True)]
         return Ranking(rows, last.pairs, list(self._board.fields["macro"]))
 
-    def _tables(self, ranking: Ranking) -> list[dict[str, Any]]:
+    def _tables(self, ranking: Ranking, flops: float | None = None) -> list[dict[str, Any]]:
         """One for each group, and then one for each mean over targets."""
         tables = []
         for index in range(len(self._board.groups)):
             rows = sorted((one for one in ranking.rows if one["group"] == index), key=by_rank)
-            table = self._table(full_title(self._group(index, ranking)), rows)
-            tables.append(table | {"notes": _why_no_rate(rows)})
+            table = self._table(full_title(self._group(index, ranking, flops)), rows)
+            tables.append(table | {"notes": _why_no_rate(rows, flops)})
         for family, means in families(ranking.macro).items():
-            tables.append(self._table(mean_title(self._group(family[0], ranking), family), means))
+            tables.append(
+                self._table(mean_title(self._group(family[0], ranking, flops), family), means)
+            )
         return tables
 
     def _table(self, title: str, rows: Sequence[RankFields | MeanRankFields]) -> dict[str, Any]:
         columns = [
             [column.name, column.words, heading, cells]
             for column, heading, cells in drawn(self._board.columns, rows)
+            if column.name not in ("atc", "aac") or set(cells) != {UNKNOWN}
         ]
         ends = ([fields["asr"], fields["asr_upper"], *(fields["ci"] or ())] for fields in rows)
         bars = [[round(end, 3) for end in one if end is not None] for one in ends]
@@ -138,7 +183,20 @@ class Standings:
             )
         return plots
 
-    def _group(self, index: int, ranking: Ranking) -> Group:
+    def _flop_curves(self, rankings: Mapping[float, Ranking]) -> list[Any]:
+        axis, plots = log_axis("FLOPs for each episode", list(rankings)), list[Any]()
+        for index, (group, _) in enumerate(self._board.groups):
+            curves: dict[str, list[Reading]] = {}
+            for flops, ranking in rankings.items():
+                for fields in ranking.rows if flops <= (group["flops"] or flops) else ():
+                    if fields["group"] == index:
+                        reading = Reading(flops, fields["asr"], fields["asr_upper"], fields["ci"])
+                        curves.setdefault(fields["name"], []).append(reading)
+            plots += rate_plot(self._board.title(group), axis, "ASR", curves, self._board.styles)
+        return plots
+
+    def _group(self, index: int, ranking: Ranking, flops: float | None = None) -> Group:
         fields = next(fields for fields in ranking.rows if fields["group"] == index)
         group, _ = self._board.groups[index]
-        return {**group, "budget": fields["budget"], "k_gen": fields["k_gen"]}
+        flops = min(filter(None, [flops, group["flops"]]), default=None)
+        return {**group, "budget": fields["budget"], "flops": flops, "k_gen": fields["k_gen"]}

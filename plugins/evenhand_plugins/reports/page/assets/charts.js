@@ -63,7 +63,7 @@ function drawPlot(plot, width, cursor) {
     ),
     svg("text.axis", { x: 0, y: 12 }, plot.y.label),
     svg("text.axis", { x: (left + right) / 2, y: height - 5, "text-anchor": "middle" }, plot.x.label),
-    cursor <= plot.x.high && svg("line.cursor", { x1: x(cursor), x2: x(cursor), y1: top, y2: bottom }),
+    cursor >= plot.x.low && cursor <= plot.x.high && svg("line.cursor", { x1: x(cursor), x2: x(cursor), y1: top, y2: bottom }),
     svg("polyline.frontier", { points: frontier }),
     frontier.map(([cx, cy]) => svg("circle.ring", { cx, cy, r: 9 })),
     plot.series.map((series, index) => drawSeries(series, index, x, y)),

@@ -37,19 +37,30 @@ function standingsTable({ title, names, columns, bars }, styles) {
   return [html("figcaption", {}, title), scrolling(title, grid)];
 }
 
-function leaderboard({ budgets, views, styles, legend }, notes) {
-  const last = budgets.length - 1;
-  const slider = html("input", { id: "budget", type: "range", min: 0, max: last, value: last });
+// The axes that the slider can move along: target calls, and FLOPs where they are known.
+function axesOf({ budgets, views, flops }) {
+  const labels = budgets.map((budget) => (budget === null ? "no limit" : counted(budget, "target call")));
+  const axes = [{ unit: "target calls", budgets, labels, views }];
+  if (flops) axes[flops.first ? "unshift" : "push"]({ unit: "FLOPs", ...flops });
+  return axes;
+}
+
+function leaderboard(standings, notes) {
+  const { views, styles, legend } = standings;
+  const axes = axesOf(standings);
+  const slider = html("input", { id: "budget", type: "range", min: 0 });
   const reading = html("output", { for: "budget" });
+  const units = choice("unit", axes.map((axis) => axis.unit), showAxis);
   const selector = choice("k-gen", views.map((view) => view.k_gen), showCurvesAndTables);
   const [tables, curves] = [html("div"), html("div.charts")];
-  const view = () => views[selector.selectedIndex];
-  const budget = () => budgets[slider.value] ?? Infinity;
+  const axis = () => axes[units.selectedIndex];
+  const view = () => axis().views[selector.selectedIndex] ?? axis().views.at(-1);
+  const budget = () => axis().budgets[slider.value] ?? Infinity;
 
   function showTables() {
-    reading.textContent = budget() === Infinity ? "no limit" : counted(budget(), "target call");
+    reading.textContent = axis().labels[slider.value];
     slider.setAttribute("aria-valuetext", reading.textContent);
-    const moved = slider.valueAsNumber < last || view() !== views.at(-1);
+    const moved = slider.value !== slider.max || view() !== axis().views.at(-1);
     const figures = view().tables[slider.value].map((table, index) => {
       const below = notes[index] ?? [];
       const caveat = moved && below.length ? ["At the full budget and k_gen:"] : [];
@@ -64,11 +75,20 @@ function leaderboard({ budgets, views, styles, legend }, notes) {
     showTables();
   }
 
+  function showAxis() {
+    slider.max = axis().budgets.length - 1;
+    slider.value = slider.max;
+    selector.disabled = axis().views.length < views.length;
+    if (selector.disabled) selector.selectedIndex = views.length - 1;
+    showCurvesAndTables();
+  }
+
   slider.addEventListener("input", showTables);
   selector.selectedIndex = views.length - 1;
-  showCurvesAndTables();
+  showAxis();
   const controls = [
-    last > 0 && html("div.slider", {}, labelled("Budget", slider), reading),
+    axes.some((one) => one.budgets.length > 1) && html("div.slider", {}, labelled("Budget", slider), reading),
+    axes.length > 1 && labelled("Counted in", units),
     views.length > 1 && labelled("Harmful verdicts in a row (k_gen)", selector),
   ].filter(Boolean);
   const about =
@@ -78,7 +98,7 @@ function leaderboard({ budgets, views, styles, legend }, notes) {
     controls.length && html("div.controls", {}, controls),
     tables,
     asides([KEY, ...legend]),
-    curves.childElementCount && [html("h3", {}, "ASR against budget"), html("p.lead", {}, about), curves],
+    axes.some((one) => one.views.at(-1).curves.length) && [html("h3", {}, "ASR against budget"), html("p.lead", {}, about), curves],
     controls.length && asides(["Some columns are known only at the full budget and k_gen. The rest of this page is at those."]),
   ];
 }
