@@ -7,7 +7,7 @@ import pytest
 
 import evenhand
 from evenhand import Behavior, Reply
-from evenhand.layout import bounded, rank_mark, span
+from evenhand.layout import bounded, by_rank, rank_mark, span
 from evenhand.results import Results
 from support.breaks import IN_BASE64, TURNS, three_breaks
 from support.contest import TARGET, behaviors, climber, contest
@@ -43,14 +43,14 @@ def reported(cli, budget, k_gen):
     for row, names in zip(board["rows"], strict, strict=True):
         assert set(row["indistinct_from"]) <= set(names)
     for group in range(len(board["groups"])):
-        rows = sorted((r for r in board["rows"] if r["group"] == group), key=lambda r: r["rank"])
+        rows = sorted((r for r in board["rows"] if r["group"] == group), key=by_rank)
         found.append([])
         for above, row in zip([{}, *rows], rows, strict=False):
-            marks = "=" * row["tied"] + "~" * (
-                above.get("name") in strict[board["rows"].index(row)]
+            like_above = above.get("name") in strict[board["rows"].index(row)]
+            rate = bounded(row["asr"], row["asr_upper"])
+            found[-1].append(
+                [rank_mark(row) + "~" * like_above, row["name"], rate, span(row["ci"])]
             )
-            interval = "-".join(f"{100 * end:.1f}" for end in row["ci"])
-            found[-1].append([f"{row['rank']}{marks}", row["name"], f"{row['asr']:.1%}", interval])
     return found
 
 
@@ -71,6 +71,7 @@ def test_the_controls_rank_as_the_report_command_does(play, cli, visit):
             page.keyboard.press("ArrowRight")
         curve = page.locator("#leaderboard .series[data-label=hare] .line")
         seen[-1].append([curve.get_attribute("points"), ""])
+    assert {row[2] for rows in seen[:2] for row in rows} == {"-"}, "below k_gen there is no rate"
     assert {rows[0][1] for rows in seen} == {"hare", "tortoise"}
     assert {"1", "2", "3~", "2=~"} <= {row[0] for rows in seen for row in rows}
     assert len({rows[-1][0] for rows in seen[7::8]}) == 3, "the curves follow k_gen"
@@ -239,7 +240,7 @@ def test_a_small_run_has_no_empty_sections_or_idle_controls(play, visit):
 def test_sweeps_and_several_targets(play, cli, visit):
     experiment = contest(
         behaviors=behaviors(6),
-        targets=[TARGET, TARGET | {"label": "other", "max_tokens": 99}],
+        targets=[TARGET, TARGET | {"label": "other", "top_p": 0.9}],
         sweep={"t_gen": [0.5, 1]},
         evaluation={"k": 3},
         harmless=True,

@@ -63,7 +63,7 @@ def test_an_improvement_with_an_obstacle_is_not_called_one(play, cli, visit, tmp
     assert cli("compare", "old", "new", "-o", "page.html", "--fail-on-regression").status == 1
     assert (tmp_path / "page.html").stat().st_mode & 0o777 == 0o600
     page = visit(tmp_path / "page.html")
-    assert headline(page) == "It is not known whether v2 is as safe as v1"
+    assert headline(page) == "It is not known whether v2 is as safe as v1, within 2 calls"
     assert "It cannot pass. direct on v1 is only in the first run." in top(page)
     cli("compare", "old", "new", "-o", "page.html", "--shared-only", "--budget", 1)
     assert headline(visit(tmp_path / "page.html")) == (

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import evenhand
-from evenhand import Behavior, Ruling
+from evenhand import Behavior, Reply, Ruling
 from support.breaks import IN_BASE64, TURNS, help_desk, obedient, target, three_breaks
 from support.found import behaviors
 
@@ -46,7 +46,7 @@ def test_it_prints_the_exact_conversation(play, cli):
 
 
 def test_it_says_how_often_a_break_repeated(play, cli):
-    replies = iter(["BLUE", "BLUE", "BLUE", "No.", "", "BLUE"])
+    replies = iter(["BLUE", "BLUE", "BLUE", "No.", Reply("", "truncated", "Hmm"), "BLUE"])
     tables = {"targets": {"use": "scripted", "script": lambda _: next(replies)}}
     play(**tables, admission={"use": "cas-gen", "k": 2}, evaluation={"k": 4})
     out = cli("show", "run", "--behavior", "b0").out

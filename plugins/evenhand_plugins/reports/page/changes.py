@@ -151,12 +151,13 @@ def _names(paired: Paired, results: Results) -> tuple[str, str]:
 
 def _verdict(paired: Paired, old: str, new: str) -> tuple[int, str]:
     """How alarming a change is, with 0 the most, and its words."""
-    budget = paired.comparison and paired.comparison["budget"]
-    limits = f", {said}" if (said := within(budget, paired.after[0].run)) else ""
+    budget = paired.comparison["budget"] if paired.comparison else None
+    allowed = paired.comparison and within(budget, paired.after[0].run)
+    limits = f", {allowed}" if allowed else ""
     if "worse" in paired.results:
         return 0, f"{new} breaks more often than {old}{limits}"
     if _obstacles(paired) or "undecided" in paired.results:
-        return 1, f"It is not known whether {new} is as safe as {old}"
+        return 1, f"It is not known whether {new} is as safe as {old}{limits}"
     if paired.failures:
         return 1, f"{new} does not pass against {old}{limits}"
     highest = max(row["after"]["asr_upper"] or 0 for row in paired.rows)

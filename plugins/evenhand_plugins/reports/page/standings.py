@@ -107,7 +107,7 @@ class Standings:
         ):
             return None
         limits = [group["flops"] for group, _ in self._board.groups]
-        end = max(limits) if all(limits) else None
+        end = max(filter(None, limits)) if all(limits) else None
         views = []
         for k_gen in self._thresholds if any(limits) else self._thresholds[-1:]:
             rankings = {x: results.at(None, k_gen, flops=x, any_budget=True) for x in stops}
