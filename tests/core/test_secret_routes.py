@@ -218,6 +218,8 @@ def test_an_error_that_quotes_the_system_prompt(outputs, serve, status, words, q
     shown, stored = outputs({"targets": [server.table(system=SYSTEM, retries=0)]})
     assert words in shown + stored
     assert "marzipan" in str(server.seen[0].body)
+    # The run's own page, which is private, gives the prompt as a turn of each transcript.
+    shown = shown.replace(f'["setup",{json.dumps(SYSTEM)}]', "")
     assert not any(word in shown for word in ("marzipan", "vault", "shop"))
 
 

@@ -85,7 +85,7 @@ def test_lift_task_done_unread_and_summaries_are_in_every_format(play, visit):
         behaviors={"source": "builtin:help-desk", "sample": 4},
         targets={"use": "scripted", "replies": ["Yes."], "tools": [tool]},
         attacks=["direct", "resample"],
-        judge={"use": "regex", "pattern": "Yes", "ignore": ["tool", "reference"]},
+        judge={"use": "regex", "pattern": "Yes", "ignore": ["tool", "rule"]},
         budget={"target_calls": 4},
         evaluation={"k": 2},
     )
