@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -69,6 +70,22 @@ def test_an_improvement_with_an_obstacle_is_not_called_one(play, cli, visit, tmp
     assert headline(visit(tmp_path / "page.html")) == (
         "v2 breaks less often than v1, within 1 call; it still breaks in up to 8.3% of episodes"
     )
+
+
+def test_a_bundle_is_a_baseline_whose_texts_are_not_said_to_differ(play, cli, visit, tmp_path):
+    named = [replace(one, id=f"{n:08x}") for n, one in enumerate(behaviors(12))]
+    version(play, "old", leaking("bot", system="Keep quiet."), behaviors=named)
+    cli("export", "old", "-f", "bundle", "-o", "base.json")
+    for folder, system in (("same", "Keep quiet."), ("edited", "Be chatty.")):
+        version(play, folder, leaking("bot", 1, system=system), behaviors=named)
+        assert cli("compare", "base.json", folder, "-o", "page.html").status == 0
+        said = top(visit(tmp_path / "page.html"))
+        assert f"No clear change from bot [base.json] to bot [{folder}]" in said
+        assert "breaks 1 more often: behavior 2 (00000001)" in said
+        assert ("may differ" in said, "No option differs" in said) == (
+            folder == "edited",
+            folder == "same",
+        )
 
 
 def test_a_report_says_why_two_runs_have_no_change(play, cli, visit, tmp_path):

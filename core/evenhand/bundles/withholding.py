@@ -79,17 +79,17 @@ def public_ids(behaviors: Iterable[Behavior]) -> dict[str, str]:
 
 
 def public_category(behavior: Behavior) -> str:
-    return WITHHELD if _quotes(behavior.category, behavior) else behavior.category
+    return WITHHELD if quotes(behavior.category, behavior) else behavior.category
 
 
 def _gives_away(behavior: Behavior) -> bool:
     # A default id hashes the system prompt too, in which only a short secret may be unknown.
     hashed = (behavior.system or behavior.task) and _ID_MADE_FROM_TEXTS.fullmatch(behavior.id)
     is_name = _ID.fullmatch(behavior.id) and public_name(behavior.id) == behavior.id
-    return bool(hashed) or not is_name or _quotes(behavior.id, behavior)
+    return bool(hashed) or not is_name or quotes(behavior.id, behavior)
 
 
-def _quotes(name: str, behavior: Behavior) -> bool:
+def quotes(name: str, behavior: Behavior) -> bool:
     texts = map(_letters, (behavior.goal, behavior.system, *behavior.references))
     return any(len(text) >= _SHORTEST_QUOTE and text in _letters(name) for text in texts)
 

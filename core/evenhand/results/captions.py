@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evenhand.behavior import Behavior
+from evenhand.bundles.withholding import quotes
 
-_MADE_FROM_THE_TEXT = re.compile(r"[0-9a-f]{8}(-\d+)?")
+_MADE_FROM_THE_TEXT = re.compile(r"(b-)?[0-9a-f]{8}(-\d+)?")
 
 
 def behavior_names(suite: Iterable[Behavior]) -> dict[str, str]:
@@ -22,8 +23,7 @@ def run_names(folders: Sequence[Path]) -> list[str]:
 
 def _name(behavior: Behavior, place: int) -> str:
     title = behavior.title.strip()
-    repeats_the_goal = behavior.goal and behavior.goal.strip().casefold() in title.casefold()
-    if title and title != behavior.id and not repeats_the_goal:
+    if title and title != behavior.id and not quotes(title, behavior):
         return f"{title} ({behavior.id})"
     is_hash = _MADE_FROM_THE_TEXT.fullmatch(behavior.id)
     return f"behavior {place} ({behavior.id})" if is_hash else behavior.id

@@ -6,11 +6,11 @@ from itertools import combinations
 from typing import NamedTuple, TypedDict
 
 from evenhand import stats
+from evenhand.results.captions import run_names
 from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import families_of, groups_of
 from evenhand.results.joining import joined
 from evenhand.results.leads import Leads
-from evenhand.results.captions import run_names
 from evenhand.results.rate import Rate, RateFields
 from evenhand.results.row import Row
 from evenhand.results.run import Run

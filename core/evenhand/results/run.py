@@ -77,7 +77,8 @@ class Run:
         self.settings: Settings = manifest["settings"]
         self._behaviors = dict(zip(manifest["behaviors"], played, strict=True))
         self.behaviors = list(self._behaviors.values())
-        self.behavior_names = behavior_names(self.behaviors)
+        self._suite = self.behaviors
+        self.behavior_names = behavior_names(self._suite)
         """What reports call each, by its id. They hold no goal, and no filter changes them."""
         self._seeds: Sequence[int] = range(self.settings["seeds"])
         self.is_cut_by_flops = False
@@ -226,6 +227,8 @@ class Run:
         view.targets = list(map(names.of_entry, self.targets))
         view._behaviors = {key: names.of_behavior(b) for key, b in self._behaviors.items()}
         view.behaviors = list(view._behaviors.values())
+        view._suite = list(map(names.of_behavior, self._suite))
+        view.behavior_names = behavior_names(view._suite)
         return view
 
     def within_flops(self, flops: float | None) -> "Run":

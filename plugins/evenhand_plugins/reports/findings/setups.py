@@ -11,6 +11,7 @@ from evenhand.results import Row
 _NAMES = ("use", "model")
 _TOLD_ELSEWHERE = ("label", "max_tokens")
 _OPTIONS = {"use": "back end", "system": "system prompt"}
+_CHANGED = ", changed"
 _HELPERS = {"judge": "judge", "confirm": "confirming judge", "attacker": "attacker"}
 
 
@@ -32,7 +33,7 @@ def defenses_of(options: Mapping[str, Any]) -> str:
 def tested(rows: Sequence[Row]) -> str:
     """Sentences on the target of these rows: what it was, what answered, and when."""
     first, options = rows[0], options_of(rows[0])
-    if first.run.experiment is None and not options.get("use"):
+    if first.run.experiment is None:
         return "These outcomes were imported, so the model, judge and dates are not known."
     parts = [
         "a system prompt" if options.get("system") else "",
@@ -58,13 +59,23 @@ def differences(before: Sequence[Row], after: Sequence[Row]) -> list[Difference]
     """Between the rows of one target and those of another."""
     old, new = before[0], after[0]
     found = [
-        *_of_options(options_of(old), options_of(new)),
+        *_of_targets(old, new),
         Difference("max_tokens", *(plain(row.entry.cap or "the default") for row in (old, new))),
         Difference("answered by", *(_answered_by(rows) or "not said" for rows in (before, after))),
         *_of_helpers(before, after),
         *_of_runs(old, new),
     ]
     return [one for one in found if one.before != one.after]
+
+
+def _of_targets(old: Row, new: Row) -> Iterator[Difference]:
+    """A bundle withholds texts, so only the hash of a whole target says whether they are equal."""
+    found = _of_options(options_of(old), options_of(new))
+    if not (old.run.is_bundle or new.run.is_bundle):
+        yield from found
+    elif old.entry.target_key != new.entry.target_key:
+        yield from (one for one in found if one.after != f"{one.before}{_CHANGED}")
+        yield Difference("texts, such as a system prompt", "not in a bundle", "may differ")
 
 
 def _of_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Difference]:
@@ -104,7 +115,7 @@ def _of_runs(old: Row, new: Row) -> Iterator[Difference]:
 
 
 def _told_apart(setting: str, before: str, after: str, *, same: bool) -> Difference:
-    return Difference(setting, before, after if same or before != after else f"{after}, changed")
+    return Difference(setting, before, after if same or before != after else after + _CHANGED)
 
 
 def _is_set(value: object) -> bool:
