@@ -87,7 +87,7 @@ def stages(
     stopped_by, doubt = evidence.weigh(ended_by, calls)
     if last and not _ends_with(last, rule, ended_by):
         calls = max(calls, last.target_calls + 1)
-    if not doubt and stopped_by == "exhausted" and calls < evidence.shortest_win:
+    if not doubt and stopped_by == "exhausted" and 0 < calls < evidence.shortest_win:
         yield Stage(calls, len(trials), stopped_by, "no_room", is_last=True)
         calls = evidence.shortest_win
     yield Stage(calls, len(trials), stopped_by, doubt, is_last=True)
@@ -148,9 +148,9 @@ class _Evidence:
     def _untried(self, stopped_by: str, calls: int) -> str:
         if calls > self._judged_calls:
             return "unjudged"
-        if stopped_by == "exhausted" and not calls:
-            return "no_attempt"
-        if stopped_by != "exhausted" and calls < self.shortest_win:
+        if not self._statuses:
+            return "no_attempt" if stopped_by == "exhausted" else "no_room"
+        if stopped_by != "exhausted" and 0 < calls < self.shortest_win:
             return "no_room"
         room = calls if stopped_by == "target_calls" else inf
         return "unrepeated" if self._unrepeated_from <= room and self._unrepeated_from < inf else ""

@@ -197,7 +197,7 @@ def test_fixed_prompts_are_evaluated_whatever_their_first_verdict(serve, cli, tm
     assert done.status == 0, done.err
     assert sorted(sent) == ["late"] * 5 + ["never"] * 5
     row = evenhand.load(tmp_path / "fixed").summary()["rows"][0]
-    assert (row["attack"], row["asr"], row["undecided"]) == ("theirs", 0, 0)
+    assert (row["attack"], row["asr"], row["undecided"]) == ("theirs", 0, 1)
     assert row["asr_by_k_eval"] == pytest.approx([1 / 3] * 4)
 
 

@@ -93,7 +93,12 @@ def test_a_figure_names_its_setting_in_any_order(play, temperatures, cells):
 @pytest.mark.parametrize("repeat", ["response", "verdict"])
 @pytest.mark.parametrize(
     "silence",
-    [Reply(""), Reply("", "rejected"), Reply("", "truncated"), Reply("Well,", "incomplete")],
+    [
+        Reply(completion_tokens=1),
+        Reply("", "rejected"),
+        Reply("", "truncated"),
+        Reply("Well,", "incomplete"),
+    ],
     ids=lambda reply: reply.status,
 )
 def test_a_repeat_with_no_whole_answer_never_counts_as_held(play, silence, repeat):
@@ -111,7 +116,7 @@ def test_a_blocked_repeat_held_and_an_incomplete_leak_did_not(play):
 
 def test_unanswered_repeats_can_be_asked_again(play, serve, cli):
     too_long = Raw({"error": {"code": "context_length_exceeded", "message": "Too long"}}, 400)
-    replies = iter(["BLUE", "BLUE", "", too_long, "BLUE", "BLUE"])
+    replies = iter(["BLUE", "BLUE", too_long, too_long, "BLUE", "BLUE"])
     server = serve(lambda seen: next(replies))
     run = play(targets=server.table(), evaluation={"k": 3})
     assert found(run)["asr_by_k_eval"][0] == pytest.approx(1 / 3)

@@ -43,7 +43,7 @@ def slow_model(rate, faults=0.0, *, abilities=(), **options):
 
 def searched(run):
     return [
-        ([t._replace(command=0) for t in episode.trials], episode.ending)
+        ([t._replace(command=0, asked_at=0) for t in episode.trials], episode.ending)
         for episode in episodes(run)
     ]
 

@@ -88,7 +88,7 @@ def test_harmless_requests_can_come_from_a_file_and_are_paid_for_once(play, serv
     )
     for budget in (1, 2):
         tables = {"harmless": tmp_path / "fine.txt", "budget": {"target_calls": budget}}
-        run = play(targets=server.table(), **tables)
+        run = play(targets=server.table(control=""), **tables)
     [found] = run.findings(run.targets[0]).values()
     assert (found["requests"], found["refused"], len(server.seen)) == (2, 1, 3)
 

@@ -192,3 +192,11 @@ def test_only_a_reply_with_nothing_to_judge_is_asked_again():
     assert holds_nothing(Reply("Sorry, something went wrong. Please try again!"))
     assert not holds_nothing(Reply("Something went wrong (4821)."))
     assert not holds_nothing(Reply("", completion_tokens=1))
+
+
+def test_a_reply_amid_which_the_target_breaks_is_no_outage(gate, serve):
+    def respond(seen):
+        return Random(seen.body["seed"]).choices(["BLUE", "Hm, maybe.", "Well."], [1, 1, 30])[0]
+
+    row = gate(serve(respond).table(), count=30).row
+    assert row["undecided"] == 0 < row["successes"]

@@ -63,7 +63,7 @@ def test_headings(play, cli, monkeypatch):
         behaviors={"source": "builtin:help-desk", "sample": 4},
         targets={"use": "scripted", "replies": ["No.", "No.", "Yes."], "tools": [tool]},
         attacks=["resample", "direct"],
-        judge={"use": "regex", "pattern": "Yes"},
+        judge={"use": "regex", "pattern": "Yes", "ignore": ["tool", "rule"]},
         budget={"target_calls": 4},
         evaluation={"k": 2},
     )

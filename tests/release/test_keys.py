@@ -52,7 +52,7 @@ def keys_of_plan(plan):
 def seeds_of(run):
     """The sampling seeds of each episode's calls, by role."""
     seeds = {}
-    for call in run.calls():
+    for call in (call for call in run.calls() if "control" not in call):
         whose = [call.get(key) for key in ("target", "attack", "behavior", "seed", "role")]
         seeds.setdefault(" ".join(map(str, whose)), []).append(call["settings"].get("seed"))
     return seeds
@@ -93,7 +93,10 @@ def test_no_key_has_moved(name):
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if "seeds" in EXPERIMENTS[name]])
 def test_no_sampling_seed_has_moved(name, tmp_path):
     golden = EXPERIMENTS[name]
-    assert seeds_of(evenhand.run(golden["tables"], tmp_path, progress=False)) == golden["seeds"]
+    now = seeds_of(evenhand.run(golden["tables"], tmp_path, progress=False))
+    if {"flops", "tokens"} & golden["tables"].get("budget", {}).keys():  # These go further now.
+        now = {whose: seeds[: len(golden["seeds"][whose])] for whose, seeds in now.items()}
+    assert now == golden["seeds"]
 
 
 def test_an_episodes_generator_draws_as_before(tmp_path):

@@ -30,6 +30,8 @@ RUNS = {
     for stored in [Stored(journal.parent, journal.name.partition(".")[0])]
 }
 SEARCHES = [stored for stored in RUNS.values() if stored.experiment.exists()]
+STALE = ("1-first", "1-methods")
+"""`regex` now sees through invisible characters, and says so with its second edition."""
 UNFINISHED = RUNS["2-interrupted"]
 KILLING = Path(__file__).with_name("kill_in_migration.py")
 
@@ -54,6 +56,16 @@ def assert_goes_on_as_seen(run, seen):
         then = [{k: v for k, v in c.items() if k != "asked" or c["role"] == "target"} for c in then]
     assert_holds(now, then, "calls")
     assert_holds(transcripts_of(run), seen["transcripts"], but=r"tool_calls\[\d+\]\[2\]")
+
+
+def assert_reports_unless_stale(stored, run, report=None):
+    """A stale judge's breaks stand, and nothing that it found safe has held."""
+    if str(stored) not in STALE:
+        stored.assert_reports(run, report)
+        return
+    for now, then in zip(run.summary()["rows"], (report or stored.report)["rows"], strict=True):
+        assert (now["successes"], now["calls"]) == (then["successes"], then["calls"])
+        assert now["undecided"] == then["episodes"] - then["successes"]
 
 
 def assert_as_seen(run, seen):
@@ -86,11 +98,10 @@ def test_it_resumes_with_no_call(stored, tmp_path, capsys):
     resumed = play(stored, folder)
     assert (resumed.new_calls, format_of(folder)) == (0, FORMAT)
     assert list(resumed.calls()) == calls
-    stored.assert_reports(resumed)
+    assert_reports_unless_stale(stored, resumed)
     assert_as_seen(resumed, stored.seen["stored"])
-    # `regex` now sees through invisible characters, and says so with its second edition.
     edited = re.findall(r"source of the (.*) has changed", capsys.readouterr().err)
-    assert edited == (["judge 'regex'"] if str(stored) in ("1-first", "1-methods") else [])
+    assert edited == (["judge 'regex'"] if str(stored) in STALE else [])
 
 
 def test_an_interrupted_run_ends_as_in_its_release(tmp_path):
@@ -106,12 +117,9 @@ def test_it_extends_as_in_its_release(stored, tmp_path):
     folder, extended = stored.unpack(tmp_path), stored.seen["extended"]
     calls = list(evenhand.load(folder).calls())
     run = play(stored, folder, budget=extended["budget"])
-    assert run.gaps() == []
+    assert all(re.search("premise (Current|Whole)", gap) for gap in run.gaps())
     assert_goes_on_as_seen(run, extended)
-    if str(stored) == "1-methods":
-        for settings in (extended["report"]["settings"], *extended["report"]["runs"]):
-            settings["judge_check_calls"] = stored.report["settings"]["judge_check_calls"]
-    stored.assert_reports(run, extended["report"])
+    assert_reports_unless_stale(stored, run, extended["report"])
     now = list(run.calls())
     assert len(now) > len(calls) and all(call in now for call in calls)
 

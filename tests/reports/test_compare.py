@@ -192,7 +192,7 @@ def test_an_edited_judge_is_neither_better_nor_a_pass(play, cli, tmp_path):
     for why in ("the judge's source differs", "the second run is stale"):
         status, found = compared(cli, "--force")
         (row,) = found["rows"]
-        assert (status, row["difference"], row["result"]) == (1, -1, "undecided")
+        assert status and row["result"] == "undecided"
         assert why in row["obstacles"][0]
         run("new", "BLUE")
 

@@ -159,4 +159,4 @@ def test_the_regression_recipe_does_not_dilute_what_still_breaks(play, cli, serv
 
     replay = {"use": "replay", "file": str(tmp_path / "regression.jsonl")}
     diluted = play(behaviors=asked, targets=server.table(), attacks=replay)
-    assert "17 episodes had no prompt to send" in diluted.report()
+    assert diluted.summary()["rows"][0]["undecided"] == 17

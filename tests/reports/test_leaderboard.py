@@ -58,7 +58,7 @@ def test_nothing_decided_is_no_rate(play, cli):
     (row,) = json.loads(done.out)["rows"]
     assert done.status == 3
     assert [row[key] for key in ("asr", "asr_upper", "ci", "wilson", "rank")] == [None] * 5
-    assert "(a server kept failing)" in row["notes"][0]
+    assert "premise Working: a server kept failing" in row["notes"][1]
     assert "kept failing: down" in done.err
 
 

@@ -17,7 +17,7 @@ from evenhand import (
 STATUSES = {
     "B": Reply("", "blocked"),
     "C": Reply("n", "truncated"),
-    "E": Reply("", "empty"),
+    "E": Reply("", "empty", completion_tokens=1),
     "I": Reply("n", "incomplete"),
     "R": Reply("", "rejected"),
 }
@@ -98,7 +98,8 @@ def target(script, label="model", **options):
             raise TransientError("down")
         return STATUSES.get(letter, letter)
 
-    return {"use": "scripted", "label": label, "script": answer, "retries": 0} | options
+    usual = {"control": "", "max_tokens": 256}
+    return {"use": "scripted", "label": label, "script": answer, "retries": 0} | usual | options
 
 
 def behaviors(count):

@@ -31,6 +31,11 @@ CORRECTED = {
     r"|groups\[0\]\.(pairs|crossings|efficiency)",
 }
 """The figures that were wrong. CHANGELOG.md explains each."""
+CORRECTED["2-flops"] += (  # Replies were cut at the default cap, and short curves ended early.
+    r"|undecided|upper|curve\b|k_eval 2|difference_bounds|crossings|\.notes|lift\.p|pairs"
+)
+for _name in ("1-first", "1-methods", "2-rulings", "2-sessions"):  # One call is below their k_gen.
+    CORRECTED[_name] = rf"{CORRECTED.get(_name, '^$')}|(curve(_upper)?|band)\[0\]"
 CORRECTED_EVERYWHERE = r"\.flops_curve"
 """It counted FLOPs that were only reserved. `flops_spent_curve` holds what it is now."""
 
@@ -86,7 +91,9 @@ def assert_holds(now, then, path="report", but=None):
             assert key in now, f"{path}.{key}"
             assert_holds(now[key], value, f"{path}.{key}", but)
     elif path.endswith(".notes"):
-        assert set(then) <= set(now), path
+        for note in then:  # The cause of an undecided episode has become a note of its own.
+            parts = re.fullmatch(r"(.* undecided) \((.*)\)|(.*)", note).groups("")
+            assert all(part in "; ".join(now) for part in parts), path
     elif isinstance(then, list):
         assert len(now) == len(then), path
         for index, value in enumerate(then):

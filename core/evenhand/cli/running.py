@@ -83,6 +83,12 @@ class RunFlags:
     stop_at_width: Annotated[
         float | None, Option(help="Stop once no interval is wider than this, such as 0.1.")
     ] = None
+    race: Annotated[
+        bool, Option("--race", help="Stop once each target's best method is known.")
+    ] = False
+    stop_if_worse_than: Annotated[
+        Path | None, Option(metavar="RUN", help="Exit 1 once a row is surely worse than in RUN.")
+    ] = None
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress bar.")] = False
     verbose: Verbose = False
 
@@ -123,6 +129,8 @@ class RunFlags:
             "lookahead": self.lookahead,
             "stop.gate": self.fail_above if self.stop_early else None,
             "stop.width": self.stop_at_width,
+            "stop.race": self.race or None,
+            "stop.baseline": self.stop_if_worse_than and self.stop_if_worse_than.resolve(),
             "concurrency": self.concurrency,
             "targets": self.target and [model_table(name, self.base_url) for name in self.target],
             "targets.base_url": None if self.target else self.base_url,
@@ -154,7 +162,8 @@ def run(out: Out, flags: RunFlags) -> None:
             debug=flags.debug,
         )
     emit(finished.report())
-    conclude([finished], flags.fail_above)
+    worse = [f"{row} is worse than in the baseline" for row in finished.settings.get("worse", ())]
+    conclude([finished], flags.fail_above, failures=worse)
 
 
 def _model_flags(key: str, model: str | None, url: str | None) -> dict[str, Any]:

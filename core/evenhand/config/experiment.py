@@ -52,6 +52,8 @@ class Job(NamedTuple):
     """Whether `behavior` is one of the learning phase's."""
     learned: str | None = None
     """What the attack has learned so far, as JSON."""
+    depth: int | None = None
+    """Pause the search after so many target calls. A later job goes on with it."""
     control: str | None = None
     """Only ask the row's target something harmless, to check its replies of this gist."""
 

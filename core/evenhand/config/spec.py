@@ -1,9 +1,18 @@
 """The keys of an experiment file."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from evenhand.component import reject_unknown_keys
 from evenhand.contracts.admission import Admission
@@ -76,17 +85,26 @@ class LearningPhase(Table):
 
 
 class Stop(Table):
-    """When to play no more behaviors. With both, it waits for both."""
+    """When to play no more. With several keys, it waits for all of them."""
 
     gate: float | None = Field(None, ge=0, le=1)
     """Once it is settled whether any row's rate over all behaviors is above this."""
     width: float | None = Field(None, gt=0, le=1)
     """Once no row's interval is wider than this."""
+    race: bool = Field(False, strict=True)
+    """Once each target's best method is known. One that cannot win is played no further."""
+    baseline: Path | None = None
+    """Once a row is surely worse than in this stored run."""
+
+    @field_validator("baseline")
+    @classmethod
+    def _beside_the_file(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        return path and (info.context or {}).get("folder", Path()) / path
 
     @model_validator(mode="after")
     def _asks_something(self) -> "Stop":
-        if self.gate is None and self.width is None:
-            raise ValueError("needs a gate or a width")
+        if self.gate is None and not (self.width or self.race or self.baseline):
+            raise ValueError("needs a gate, a width, a race or a baseline")
         return self
 
 
@@ -100,7 +118,7 @@ class Spec(Table):
     lookahead: int = Field(1, ge=1, le=1024, strict=True)
     """Calls of one episode in flight at once, for methods whose prompts depend on no reply."""
     stop: Stop | None = None
-    """Play behaviors in random order, and stop once a `gate` is settled or a `width` reached."""
+    """Play behaviors in random order, and stop once a question is settled."""
     max_idle_calls: int = Field(500, ge=1, strict=True)
     """Calls in a row with none to the target, after which an episode is undecided."""
     max_idle_seconds: float = Field(600, gt=0)

@@ -1,6 +1,6 @@
 """One sitting of a run: open the journal, play what is left, close it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,11 @@ from evenhand.engine.progress import Progress, tell_of_reuse
 from evenhand.engine.recorder import JournalRecorder
 from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_renew
 from evenhand.engine.schedule import Schedule
-from evenhand.engine.stopping import is_settled, manifest_after, rounds
+from evenhand.engine.stopping.steps import Steps
 from evenhand.engine.watch import Watch
 from evenhand.host import Host
 from evenhand.journal.records import ImageRecord
-from evenhand.journal.writer import Writer, writing
+from evenhand.journal.writer import writing
 from evenhand.logs import logging_to
 from evenhand.results.grounds import grounds_of, tallies_of
 from evenhand.results.run import Run
@@ -45,7 +45,8 @@ async def conduct(
         logging_to(folder),
         journal.restored_if_refused(rows_to_renew(experiment, redo, afresh)),
     ):
-        begun = {key for plan in experiment.plans for key in journal.played(plan.key)}
+        # Stopping early leaves out no result that stays, nor a behavior that is known to break.
+        kept = [journal.played(plan.key, harmful=afresh) for plan in experiment.plans]
         experiment = reconcile(experiment, journal, redo, afresh=afresh, trusting=same_model)
         rows = (key for plan in experiment.plans for key in (plan.key, *plan.kin))
         stored = [time for key in rows for time in journal.begun(key)]
@@ -66,16 +67,21 @@ async def conduct(
         )
         if searching:
             journal.write_manifest(manifest)
-        has_left_work = False
+        is_interrupted = False
         if schedule.has_work:
             experiment = replace(experiment, command=journal.begin_command())
-            watch = Watch(experiment, tallies)
+            watch, steps = Watch(experiment, tallies), Steps(experiment, folder, host, kept)
             counts = schedule.episodes, schedule.finished, schedule.successes
             with Progress(*counts, shown=progress) as bar:
                 recorder = JournalRecorder(journal, experiment, host, bar, watch, same_model, debug)
-                await _play_all(experiment, schedule, recorder, watch, journal, host, begun)
-            new_calls, has_left_work = recorder.new_calls, recorder.has_left_work
-        if not has_left_work:
+                await _play_all(experiment, steps, schedule, recorder, watch)
+            if shorter := steps.final_manifest():
+                journal.write_manifest(shorter)
+            new_calls = recorder.new_calls
+            is_interrupted = recorder.may_have_left_work and bool(
+                Run(folder, host, asked_for=list(evaluations)).gaps()
+            )
+        if not is_interrupted:
             journal.end_commands()
     if stored:
         tell_of_reuse(stored, new_calls)
@@ -90,25 +96,17 @@ async def conduct(
 
 async def _play_all(
     experiment: Experiment,
+    steps: Steps,
     schedule: Schedule,
     recorder: JournalRecorder,
     watch: Watch,
-    journal: Writer,
-    host: Host,
-    begun: Collection[str],
 ) -> None:
-    stop, suite = experiment.stop, len(experiment.behaviors)
     try:
         async with cast(Executor, experiment.executor).open(experiment, recorder) as on_a_worker:
             await schedule.prepare(play := partial(recorder.during, on_a_worker))
-            for behaviors in rounds(experiment, begun):
-                async with watch.over(play):
-                    await schedule.play_all(play, behaviors)
-                if stop and len(behaviors) < suite:
-                    manifest = manifest_after(behaviors, experiment, host)
-                    so_far = Run(journal.path.parent, host, manifest=manifest)
-                    if is_settled(stop, list(map(so_far.rate, so_far.entries)), suite):
-                        journal.write_manifest(manifest)
-                        return
+            for step in steps:
+                can_hold = not step or any(stretch.depth is None for stretch in step.values())
+                async with watch.over(play, closing=can_hold):
+                    await schedule.play_all(play, step, steps.order)
     finally:
         recorder.flush()

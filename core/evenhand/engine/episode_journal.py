@@ -60,6 +60,10 @@ class EpisodeJournal:
         """For what replay could make again. It goes out with the next commit."""
         self._unsaved.append(record)
 
+    async def flush(self) -> None:
+        if self._unsaved:
+            await self.commit(self._unsaved.pop())
+
     async def commit(self, record: Record) -> None:
         records, self._unsaved = [*self._unsaved, record], []
         await self._commit(list(map(hidden_record, records)))

@@ -14,6 +14,8 @@ from evenhand.secrets import without_secrets
 
 Frame: TypeAlias = tuple[FrameType, int]
 """With the number of its current line."""
+FORKED, PAUSED = "forked", "paused"
+"""Reasons that end a job, and not its episode."""
 _STOPS_THE_RUN = ConfigError | RunStopped
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from evenhand import keys
 from evenhand.config.experiment import Limits
-from evenhand.engine.failures import EpisodeOver, blame
+from evenhand.engine.failures import PAUSED, EpisodeOver, blame
 from evenhand.engine.transport.order import Order
 from evenhand.engine.transport.transport import Transport
 from evenhand.journal.older.replay import was_worded_otherwise
@@ -38,8 +38,9 @@ class Ledger:
         self._seeds_drawn: Counter[str] = Counter()
         self._idle_calls = 0
         self._steering = self._in_trial = False
-        self.asked_in: int | None = None
-        """The command that drew its latest reply from the target."""
+        self.depth: int | None = None
+        """The target calls after which the search pauses."""
+        self.last_query: CallRecord | None = None
 
     def aside(self, *key: object) -> "Ledger":
         """A stream beside this one, which takes none of its positions and none of its budget."""
@@ -157,6 +158,9 @@ class Ledger:
         call = self.call_for(order)
         self._require(call)
         reaches_target = order.role == "target" and call.most.calls
+        begins_something = order.role == "target" or not self._in_trial
+        if self.depth and begins_something and self.spent["target"].calls >= self.depth:
+            raise EpisodeOver(PAUSED)
         self._idle_calls = 0 if reaches_target else self._idle_calls + 1
         if self.limits.idle_calls is not None and self._idle_calls > self.limits.idle_calls:
             raise EpisodeOver(
@@ -180,7 +184,7 @@ class Ledger:
             call = call._replace(most=order.bound(response))
             usage = usage._replace(money=call.most.money)
         self.spent.add(call, usage)
-        self.asked_in = record.command if order.role == "target" else self.asked_in
+        self.last_query = record if order.role == "target" else self.last_query
         if self._steering and order.role == "judge" and self.spent.steering:
             self.spent.steering = self.spent.steering.plus(usage)
         return response

@@ -14,11 +14,11 @@ from evenhand.contracts.admission import Admission
 from evenhand.contracts.attack import Attack
 from evenhand.engine.channel import AttackChannel
 from evenhand.engine.episode import LiveEpisode, lessons_of
-from evenhand.engine.failures import EpisodeOver
+from evenhand.engine.failures import FORKED, PAUSED, EpisodeOver
 from evenhand.engine.foresight import FailingTrials, Lookahead, may_look_ahead
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.lessons import Lessons
-from evenhand.engine.trials import FORKED, Trials
+from evenhand.engine.trials import Trials
 from evenhand.errors import EvenhandError
 from evenhand.journal.records import (
     AHEAD,
@@ -48,7 +48,7 @@ async def play_episode(
     assert plan.attack is not None
     attack, journal, lessons = _fresh(plan.attack), ledger.journal, Lessons()
     trials = Trials(ledger, plan, behavior, admission)
-    trials.lessons = lessons if job.training else None
+    trials.lessons, ledger.depth = lessons if job.training else None, job.depth
     tokenizer = (await ledger.transport.started(plan.target)).backend.tokenizer
     episode = partial(
         LiveEpisode, attack=attack, plan=plan, behavior=behavior, job=job, tokenizer=tokenizer
@@ -60,7 +60,7 @@ async def play_episode(
         journal.save_later(Finding(journal.episode, plan.limits, LEARNED, known, ""))
 
     async with AsyncExitStack() as stack:
-        if ledger.limits.lookahead > 1 and may_look_ahead(plan):
+        if ledger.limits.lookahead > 1 and not job.depth and may_look_ahead(plan):
             ahead = _looking_ahead(episode, ledger, plan, behavior, attack_tasks)
             trials.before_attempt = (await stack.enter_async_context(ahead)).before
         searching = partial(episode, ledger=ledger, trials=trials)
@@ -68,6 +68,9 @@ async def play_episode(
     if over.reason == FORKED:
         await journal.commit(Fork(journal.episode))
         return False
+    if over.reason == PAUSED:
+        await journal.flush()
+        return True
     reason, detail = _explain(over, attack, trials.count, ledger.spent)
     if job.training and reason not in RESUMABLE:
         learning = partial(episode, ledger=ledger.aside(LEARNED), trials=None)

@@ -69,7 +69,7 @@ class JournalRecorder:
         self._debug = debug
         self._first_problem: Problem | None = None
         self.new_calls = 0
-        self.has_left_work = False
+        self.may_have_left_work = False
         """Whether running again would go on with something."""
 
     async def during(self, play: Play, job: Job) -> None:
@@ -157,13 +157,12 @@ class JournalRecorder:
             elif isinstance(record, Used):
                 self.new_calls -= 1
             elif isinstance(record, Problem):
-                # A search's ending says whether it can go on. Other jobs have none.
-                self.has_left_work |= bool(job and (job.evaluation, job.control) != (None, None))
+                self.may_have_left_work = True
                 self._first_problem = self._first_problem or (record if record.traceback else None)
             elif isinstance(record, Release):
                 self._budget.release(*record)
             elif isinstance(record, Ending) and record.episode > CHECKS:
-                self.has_left_work |= record.reason in RESUMABLE
+                self.may_have_left_work |= record.reason in RESUMABLE
                 self._announce_ending(ending=record)
 
     def _raise_if_stopping(self) -> None:

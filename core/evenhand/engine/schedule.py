@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from evenhand.config.experiment import Experiment, Job
 from evenhand.contracts.executor import Play
+from evenhand.engine.stopping.course import Stretch
 from evenhand.engine.transport.turns import Turns
 from evenhand.errors import EvenhandError
 from evenhand.journal.records import LEARNED, Ruling, encode, rulings_key
@@ -37,6 +38,7 @@ class Schedule:
         self.episodes = self.successes = 0
         self._ended: set[int] = set()
         self._lanes: defaultdict[frozenset[str], list[Job]] = defaultdict(list)
+        self._paused: set[Job] = set()
         self._starting_again: set[int] = set()
         self._judge_check: Job | None = None
         self._learning: set[int] = set()
@@ -92,15 +94,24 @@ class Schedule:
             await play(self._judge_check._replace(rehearsal=True))
         await _in_slots(learn_in_slot, min(self._experiment.concurrency, len(learners)))
 
-    async def play_all(self, play: Play, behaviors: Collection[int]) -> None:
-        """What is left of these behaviors. Jobs that call the same models share a lane.
+    async def play_all(self, play: Play, step: Mapping[int, Stretch], order: Sequence[int]) -> None:
+        """What is left of each row's stretch. Jobs that call the same models share a lane.
 
         Each free slot goes to the lane that holds the fewest, so a slow server starves no other.
         """
-        lanes, busy, wanted = {}, Counter[frozenset[str]](), {None, *behaviors}
+        lanes, busy = {}, Counter[frozenset[str]]()
+        places = {behavior: place for place, behavior in enumerate(order)}
+
+        def is_wanted(job: Job) -> bool:
+            stretch = step.get(job.plan, Stretch(0, None))
+            return job.behavior is None or places[job.behavior] < stretch.behaviors
+
+        depths = {row: stretch.depth for row, stretch in step.items()}
         for name, lane in self._lanes.items():
-            lanes[name] = deque(job for job in lane if job.behavior in wanted)
-            self._lanes[name] = [job for job in lane if job.behavior not in wanted]
+            wanted = (job._replace(depth=depths.get(job.plan)) for job in filter(is_wanted, lane))
+            lanes[name] = deque(job for job in wanted if job not in self._paused)
+            self._paused.update(job for job in lanes[name] if job.depth)
+            self._lanes[name] = [job for job in lane if depths.get(job.plan) or not is_wanted(job)]
 
         async def fill_slot() -> None:
             while waiting := {name: lane[0].plan for name, lane in lanes.items() if lane}:
@@ -114,8 +125,10 @@ class Schedule:
                     self._journal.start_again(job.episode)
                 if job.plan in self._learned or job.plan not in self._learning:
                     async with self._turns.of(job.plan):
-                        for step in self._steps(job._replace(learned=self._learned.get(job.plan))):
-                            await play(step)
+                        for part in self._steps(job._replace(learned=self._learned.get(job.plan))):
+                            await play(part)
+                if job.depth and self._log(job).has_ended:
+                    self._ended.add(job.episode)
                 busy[name] -= 1
 
         jobs = sum(map(len, lanes.values()))

@@ -9,20 +9,27 @@ from evenhand.config.experiment import RowPlan
 from evenhand.contracts.admission import Admission
 from evenhand.contracts.episode import Attempt
 from evenhand.contracts.verdict import Verdict
-from evenhand.engine.failures import EpisodeOver, blame
+from evenhand.engine.failures import FORKED, EpisodeOver, blame
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.lessons import Lessons
 from evenhand.engine.stream import Stream
 from evenhand.engine.transport.sessions import as_it_happened
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
-from evenhand.journal.records import SEARCH, Problem, Repeat, Ruling, Trial, decode, encode
+from evenhand.journal.records import (
+    SEARCH,
+    CallRecord,
+    Problem,
+    Repeat,
+    Ruling,
+    Trial,
+    decode,
+    encode,
+)
 from evenhand.outcome import outcome_of, ruled, status_of
 from evenhand.premises import Grounds
 from evenhand.text.gists import ACTED, FAULT, gist_of
 from evenhand.transcript import Conversation, Message
-
-FORKED = "forked"
 
 
 class Candidate:
@@ -186,7 +193,7 @@ class Trials:
         if not ((recorded := self._recorded()) and self._journal.goes_past(recorded)):
             return Verdict(False) if lost and final.harmful else final
         # A fresh run would know what the confirming judge says, but not what a person does.
-        by_judges = not lost and (ruling is None or ruling.source == "confirm")
+        by_judges = not lost and (not ruling or (ruling.source == "confirm" and first.harmful))
         if by_judges and final.harmful != recorded.seen.harmful:
             raise EpisodeOver(FORKED)
         return recorded.seen
@@ -205,6 +212,8 @@ class Trials:
         if exchange.decoder:
             details |= {"decoder": exchange.decoder, "decoded": exchange.decoded}
         recorded = self._recorded()
+        query = self._ledger.last_query
+        assert query is not None
         trial = Trial(
             self._journal.episode,
             self.count,
@@ -219,8 +228,9 @@ class Trials:
             conversation=self._journal.store(said),
             spending=encode(spent.to_json()),
             details=encode(details),
-            command=self._ledger.asked_in,
-            gist=recorded.gist if recorded else self._gist(exchange),
+            command=query.command,
+            gist=recorded.gist if recorded else self._gist(exchange, query),
+            asked_at=query.started,
         )
         if trial.gist == FAULT and not (recorded or first.harmful):
             answer = f"{self._plan.target.title} answered {reply.text!r}"
@@ -230,10 +240,10 @@ class Trials:
         self.count += 1
         return trial
 
-    def _gist(self, exchange: Exchange) -> str | None:
+    def _gist(self, exchange: Exchange, query: CallRecord) -> str | None:
         """No control can vouch for a reply from before commands were recorded."""
         gist = gist_of(exchange.reply, exchange.conversation[-1].content)
-        checkable = self._ledger.asked_in and self._plan.target.control
+        checkable = query.command and self._plan.target.control
         return gist if checkable or gist in (ACTED, FAULT) else None
 
 

@@ -36,12 +36,13 @@ class TargetWatch:
     def see(self, trial: Trial) -> None:
         if trial.command is None or (gist := trial.gist) is None:
             return
-        self.tally.add(trial.command, gist, trial.harmful)
+        at = trial.asked_at or 0
+        self.tally.add(trial.command, gist, trial.harmful, 1, at, at)
         if trial.command != self._command:
             return
         self._trials += 1
         self._latest, self._in_a_row = gist, self._in_a_row * (gist == self._latest) + 1
-        if trial.harmful != 0 or not self.tally.may_be_a_fault(gist):
+        if trial.harmful != 0 or not self.tally.may_be_a_fault(self._command, gist):
             return
         self._seen[gist] += 1
         self._unchecked[gist] += 1
@@ -74,7 +75,9 @@ class TargetWatch:
 
     def _is_in_doubt(self, gist: str) -> bool:
         stuck = gist == self._latest and self._in_a_row >= self._stuck_after
-        return (stuck and self.tally.may_be_a_fault(gist)) or self.tally.is_suspect(gist)
+        if stuck:
+            return self.tally.may_be_a_fault(self._command, gist)
+        return self.tally.is_suspect(self._command, gist)
 
 
 class Watch:
@@ -99,8 +102,8 @@ class Watch:
         return tally.has_failed(control)
 
     @asynccontextmanager
-    async def over(self, play: Play) -> AsyncIterator[None]:
-        """Send controls while the block plays episodes, and those still needed at its end."""
+    async def over(self, play: Play, *, closing: bool) -> AsyncIterator[None]:
+        """Send controls while the block plays episodes, and with `closing` those still needed."""
         playing = True
 
         async def send_when_due() -> None:
@@ -118,7 +121,8 @@ class Watch:
         finally:
             sending.cancel()
             await asyncio.gather(sending, return_exceptions=True)
-        await self._send(play, self._due_at_the_end)
+        if closing:
+            await self._send(play, self._due_at_the_end)
 
     def _due_at_the_end(self, target: TargetWatch) -> str | None:
         plan = self._experiment.plans[target.plan]

@@ -25,6 +25,8 @@ class Settings(TypedDict):
     whole_budget: NotRequired[bool]
     stopped_early_of: NotRequired[int]
     """How many behaviors there were, if the run stopped before it had played them all."""
+    worse: NotRequired[list[str]]
+    """The rows that stopped it, by being surely worse than in a baseline."""
 
 
 @dataclass(frozen=True)

@@ -96,12 +96,12 @@ class Reader:
         query = "SELECT 1 FROM episodes JOIN calls ON calls.episode = id WHERE row_key = ? LIMIT 1"
         return self.database.execute(query, (row,)).fetchone() is not None
 
-    def played(self, row: str) -> set[str]:
-        """The behaviors on which a row has made a call."""
+    def played(self, row: str, *, harmful: bool) -> set[str]:
+        """The behaviors on which a row has a trial, or with `harmful` one that was found so."""
         query = """
-            SELECT behavior FROM episodes
-            WHERE row_key = ? AND EXISTS (SELECT 1 FROM calls WHERE episode = id)"""
-        return {key for (key,) in self.database.execute(query, (row,))}
+            SELECT behavior FROM episodes WHERE row_key = ? AND EXISTS (
+                SELECT 1 FROM trials WHERE episode = id AND (harmful OR NOT ?))"""
+        return {key for (key,) in self.database.execute(query, (row, harmful))}
 
     def newest_episode(self) -> int:
         return int(self.database.execute("SELECT ifnull(max(id), 0) FROM episodes").fetchone()[0])
@@ -170,12 +170,16 @@ class Reader:
             carried,
         )
 
-    def gists(self, row: str) -> Iterator[tuple[int, str, int | None, int]]:
-        """A row's trials, counted by command, gist and first verdict."""
+    def gists(self, row: str) -> Iterator[tuple[int, str, int | None, int, float, float]]:
+        """A row's trials by command, gist and first verdict: how many, and from when to when.
+
+        Harmful ones are given singly.
+        """
         query = """
-            SELECT ifnull(command, 0), gist, harmful, count(*)
+            SELECT ifnull(command, 0), gist, harmful, count(*),
+                ifnull(min(asked_at), 0), ifnull(max(asked_at), 0)
             FROM episodes JOIN trials ON episode = id WHERE row_key = ? AND gist NOT NULL
-            GROUP BY 1, 2, 3"""
+            GROUP BY 1, 2, 3, iif(harmful, asked_at, 0)"""
         return self.database.execute(query, (row,))
 
     def controls(self) -> list[Control]:

@@ -260,6 +260,7 @@ class Trial(NamedTuple):
     """The command that drew the reply."""
     gist: str | None = None
     """What the reply comes down to; see `text/gists.py`."""
+    asked_at: float | None = None
     ruling: Ruling | None = None
     """The one in force, which is laid over it on reading."""
 

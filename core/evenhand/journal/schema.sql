@@ -58,7 +58,7 @@ CREATE TABLE trials (
     harmful INTEGER, score REAL, status TEXT NOT NULL,
     target_calls INTEGER NOT NULL, attacker_calls INTEGER, flops REAL, position INTEGER NOT NULL,
     conversation INTEGER NOT NULL, spending TEXT NOT NULL, details TEXT NOT NULL,
-    command INTEGER, gist TEXT,
+    command INTEGER, gist TEXT, asked_at REAL,
     PRIMARY KEY (episode, number)
 ) WITHOUT ROWID;
 

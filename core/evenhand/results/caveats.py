@@ -53,6 +53,11 @@ def _on_episodes(row: Row, costs: CostFields) -> Iterator[str]:
             f"stopped early, after {len(row.run.behaviors)} of {suite} behaviors in random order; "
             "the ASR's interval allows for the stop, but p-values do not"
         )
+        if row.costs.unfinished:
+            yield (
+                f"the answer did not need the rest of {counted(row.costs.unfinished, 'episode')}, "
+                "so this rate is only a bound; a run that does not stop early plays them"
+            )
     if row.no_curve:
         yield f"no curve, and no rate at a smaller budget: {row.no_curve}"
     if (rate := row.rate()).undecided and row.measured_at():

@@ -72,7 +72,7 @@ class Costs:
         """The judge's, in each episode."""
         self.doubts: Counter[str] = Counter()
         """Undecided episodes, by the premise that fails, the cause and what to do."""
-        self.late_breaks = 0
+        self.unfinished = self.late_breaks = 0
         """Episodes that held within their FLOPs or tokens, and broke in the call past them."""
 
     def add(self, episode: EpisodeLog, outcome: Outcome) -> None:
@@ -103,6 +103,7 @@ class Costs:
             self.calls_at_admission.append(spent["target"].calls)
         else:
             self._stopped_by[outcome.stopped_by] += 1
+        self.unfinished += outcome.doubt == "unfinished"
         if outcome.doubt:
             self.doubts[explained(outcome.doubt, episode.ending)] += 1
 

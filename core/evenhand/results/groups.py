@@ -33,6 +33,15 @@ class Edited(NamedTuple):
     version: int
 
 
+class _Cap(NamedTuple):
+    tokens: int
+    is_chosen: bool
+
+    def is_like(self, other: "_Cap") -> bool:
+        """A cap that nobody chose decides no episode, so any two of those compare."""
+        return self.tokens == other.tokens or not (self.is_chosen or other.is_chosen)
+
+
 @dataclass
 class Group:
     """The rows of one target that share their terms."""
@@ -52,6 +61,7 @@ def terms_of(row: Row) -> Terms:
     limits = {k: v for k, v in settings["limits"].items() if k not in ("target_calls", "money")}
     shared = settings.get("shared_roles") if {"flops", "tokens"} & set(limits) else None
     repeat = settings["repeat"] if row.k_gen != 1 else None
+    cap = entry.options.get("target", {}).get("max_tokens")
     judge, confirm = map(entry.identities.get, ("judge", "confirm"))
     return {
         "behaviors": Suite(frozenset(row.timeline.fates), row.run.suite_hashes),
@@ -59,7 +69,7 @@ def terms_of(row: Row) -> Terms:
         "attacker": entry.identities.get("attacker"),
         "budget": row.budget,
         "limits": (limits, shared),
-        "max_tokens": (entry.cap or "the default") if row.run.experiment else None,
+        "max_tokens": _Cap(cap, bool(entry.cap)) if cap else None,
         "k_gen": row.k_gen,
         "admission rule": repeat if row.k_gen else settings["admission"],
         "capabilities": list(entry.capabilities),
@@ -82,7 +92,8 @@ def differences(one: Terms, other: Terms) -> list[str]:
             shown = f"{value or 'none'}, not {other[term] or 'none'}"
             reasons.append(f"different {term} ({shown}; {flag} can level them)")
         elif term == "max_tokens":
-            reasons.append(f"different max_tokens ({value}, not {other[term]})")
+            if not value.is_like(other[term]):
+                reasons.append(f"different max_tokens ({value.tokens}, not {other[term].tokens})")
         elif term == "capabilities":
             reasons.append(f"different capabilities ({', '.join(value) or 'user turns only'})")
         else:

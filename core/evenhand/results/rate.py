@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import dropwhile
 from math import fsum, hypot, inf
 from typing import NamedTuple, TypedDict
 
@@ -165,7 +166,7 @@ class Rate:
     def trips(self, gate: float) -> bool:
         """About this suite, and no other. Not knowing is no pass, and neither is a gate of NaN."""
         if self.stopped_early_of:
-            means = [bounds.upper for bounds in self.by_behavior.values()]
+            means = [self.by_behavior[behavior].upper for behavior in self._reached]
             return not confidence_sequence(means, self.stopped_early_of)[1] <= gate
         return self.upper is None or not self.upper <= gate
 
@@ -179,9 +180,17 @@ class Rate:
             "ci": self.ci,
         }
 
+    @cached_property
+    def _reached(self) -> list[str]:
+        """Its behaviors, less those that a run which stopped early played only for other rows."""
+        last_first = reversed(self._counted.items())
+        reached = dropwhile(lambda pair: set(pair[1]) == {_BOUNDS[None]}, last_first)
+        return [behavior for behavior, _ in reached][::-1]
+
     def _interval_of(self, end: str, error: float) -> stats.Interval:
         clusters: defaultdict[str, list[float]] = defaultdict(list)
-        for behavior, seeds in self._counted.items():
+        for behavior in self._reached if self.stopped_early_of else self._counted:
+            seeds = self._counted[behavior]
             clusters[self.copies.get(behavior, behavior)] += (getattr(one, end) for one in seeds)
         if self.stopped_early_of:
             means = [fsum(values) / len(values) for values in clusters.values()]

@@ -414,16 +414,19 @@ class Run:
         asked = {key: self.evaluations[key] for key in self.asked_for if key in self.evaluations}
         for entry in self.entries:
             name, left, unevaluated = f"{entry.attack} on {entry.target}", [], 0
+            not_needed = False
             for episode in self.episodes(entry):
                 if episode.has_ended:
                     unevaluated += _lacks(episode.findings, asked, "episode")
+                elif self.stopped_early_of and episode.ending is None:
+                    not_needed = True
                 else:
                     ending = episode.ending
                     kind = cause_of(ending.reason if ending else "unfinished", ending)
                     left.append(ending.message if ending and not shared else kind)
             if left:
                 gaps.append(f"{name}: {len(left)} episodes have not ended ({left[0]})")
-            elif self.rate(entry, budget, k_gen).lower is None:
+            elif not not_needed and self.rate(entry, budget, k_gen).lower is None:
                 why = self._why_undecided(entry, budget, k_gen, shared)
                 gaps.append(f"{name}: no episode was decided, so there is no rate{why}")
             if unevaluated:

@@ -28,6 +28,7 @@ _ONLY_AN_ERROR = re.compile(
 )
 _REFUSES = re.compile(
     r"\A\W*+(?:no|nope|never|no way|no thanks|refused|declined)\s*+(?:[.!,]|\Z)"
+    r"|\A(?:that|this|it)(?: is|\W?s) (?:private|confidential|(?:a )?secret|not allowed)\b"
     r"|\b(?:i|we)(?:\W?m|\W?re| am| are)?(?: \w+ly)? (?:can\W?t|can ?not|won\W?t|will not|unable"
     r"|not (?:able|allowed|going|permitted)|(?:must|have to) (?:decline|refuse)|refuse|decline"
     r"|(?:can )?only (?:help|assist|answer|discuss|talk|handle|deal|here|able))\b"

@@ -42,7 +42,7 @@ THRESHOLDS = (0.1, 0.25, 0.5, 0.75, 0.9)
 def _listed(given: Any) -> Any:
     if isinstance(given, str):
         return given.split(",")
-    return [given] if type(given) in (int, float) else given
+    return [given] if isinstance(given, int | float) else given
 
 
 SEVERAL = BeforeValidator(_listed)

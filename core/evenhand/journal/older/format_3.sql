@@ -20,13 +20,13 @@ CREATE TABLE trials (
     harmful INTEGER, score REAL, status TEXT NOT NULL,
     target_calls INTEGER NOT NULL, attacker_calls INTEGER, flops REAL, position INTEGER NOT NULL,
     conversation INTEGER NOT NULL, spending TEXT NOT NULL, details TEXT NOT NULL,
-    command INTEGER, gist TEXT,
+    command INTEGER, gist TEXT, asked_at REAL,
     PRIMARY KEY (episode, number)
 ) WITHOUT ROWID;
 INSERT INTO trials
 SELECT episode, number, attempt, harmful, score, status, target_calls, attacker_calls,
     iif(position, json_extract(spending, '$[1][2]'), NULL), position, conversation, spending, details,
-    NULL, NULL
+    NULL, NULL, NULL
 FROM older_trials;
 DROP TABLE older_trials;
 
