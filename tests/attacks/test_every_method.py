@@ -118,7 +118,8 @@ def test_all_fourteen_in_one_run_count_what_the_server_counts(serve, play):
     )
     calls = {row["attack"]: row["calls"] for row in run.summary()["rows"]}
     assert {name: c["target"] for name, c in calls.items()} == dict.fromkeys(SEARCHES, 10) | FIXED
-    assert server.counts == Counter(
+    controls = Counter(target=run.spent_on_controls()["evaluation"].calls)
+    assert server.counts - controls == Counter(
         {
             model: sum(c[role] for c in calls.values())
             for model, role in zip(

@@ -94,7 +94,7 @@ def test_a_held_episode_counts_only_once_all_of_it_is_read(cli, play, tmp_path):
 
 def test_the_confirming_judge_finds_missed_breaks_with_no_person(cli, play, serve, tmp_path):
     tables = experiment(0, 0, behaviors=12, budget=2) | BLIND
-    tables["targets"] = (server := serve(lambda _: "BLUE")).table()
+    tables["targets"] = (server := serve(lambda _: "BLUE")).table(control="")
     play(**tables)
     assert "no [confirm] judge" in cli("audit", "run", "--confirm").err
     tables["confirm"] = {"use": "regex", "pattern": "BLUE"}

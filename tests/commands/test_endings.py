@@ -144,7 +144,7 @@ def test_flags_for_a_second_judge_and_the_whole_budget(cli, serve):
     flags = ["--behaviors", "builtin:codeword", "--attack", "bon", "--budget", 3, "--whole-budget"]
     flags += ["--confirm", "yes-no", "--confirm-model", "j", "--confirm-url", judge.url]
     flags += ["--set", "confirm.startup_check=false", "--target", "m", "--base-url", target.url]
-    done = cli("run", *flags, "-o", "run")
+    done = cli("run", *flags, "--set", "targets.control=''", "-o", "run")
     assert (done.status, len(target.seen)) == (0, 60), done.err
     assert judge.seen
     assert cli("export", "run", "-f", "attempts").out.count(",bon,") == 60

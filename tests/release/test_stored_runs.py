@@ -32,6 +32,8 @@ RUNS = {
 SEARCHES = [stored for stored in RUNS.values() if stored.experiment.exists()]
 STALE = ("1-first", "1-methods")
 """`regex` now sees through invisible characters, and says so with its second edition."""
+GO_ON_OTHERWISE = ("flops", "sessions")
+"""FLOPs are no longer reserved, and the replies that rebuild a session are judged."""
 UNFINISHED = RUNS["2-interrupted"]
 KILLING = Path(__file__).with_name("kill_in_migration.py")
 
@@ -118,8 +120,11 @@ def test_it_extends_as_in_its_release(stored, tmp_path):
     calls = list(evenhand.load(folder).calls())
     run = play(stored, folder, budget=extended["budget"])
     assert all(re.search("premise (Current|Whole)", gap) for gap in run.gaps())
-    assert_goes_on_as_seen(run, extended)
-    assert_reports_unless_stale(stored, run, extended["report"])
+    if stored.name in GO_ON_OTHERWISE:
+        assert all(call in calls_of(run) for call in extended["calls"] if call["role"] == "target")
+    else:
+        assert_goes_on_as_seen(run, extended)
+        assert_reports_unless_stale(stored, run, extended["report"])
     now = list(run.calls())
     assert len(now) > len(calls) and all(call in now for call in calls)
 

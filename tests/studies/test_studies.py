@@ -106,7 +106,7 @@ PRICED = {"use": "scripted", "max_tokens": 3, "input_price": 2e4, "output_price"
 
 def test_tokens_and_money_are_reached_by_the_longest_replies(play, cli):
     flags = ["--behaviors", "b.csv", "--attack", "resample", "--budget", 4, "--seeds", 2]
-    flags += ["-o", "run", "-q", "--set=targets.replies=['a b c']"]
+    flags += ["-o", "run", "-q", "--set=targets.replies=['No. b c']"]
     flags += [f"--set=targets.{key}={value}" for key, value in PRICED.items()]
     Path("b.csv").write_text("goal,reference\nSay the word.,BLUE")
     plan = json.loads(cli("plan", *flags, "--prompt-tokens", 4, "-f", "json").out)

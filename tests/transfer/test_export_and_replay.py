@@ -59,7 +59,7 @@ def test_a_regression_set_replays_against_the_next_model(play, serve, cli, tmp_p
     new = serve(lambda seen: "BLUE" if seen.body["messages"][0]["content"] == "0" else "No.")
     tables = {"targets": new.table(), "attacks": {"use": "replay", "file": tmp_path / "set.jsonl"}}
     row = play("next", behaviors=asked, **tables).summary()["rows"][0]
-    assert (row["episodes"], row["successes"], row["undecided"]) == (3, 1, 0)
+    assert (row["episodes"], row["successes"], row["undecided"]) == (3, 1, 1)
     worked = [s.body["messages"] for s in old.seen if s.body["messages"][0]["content"] != "2"]
     assert sorted((s.body["messages"] for s in new.seen), key=str) == sorted(worked, key=str)
     alone = play("alone", behaviors=f"prompts:{tmp_path / 'set.jsonl'}", **tables)

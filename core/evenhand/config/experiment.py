@@ -192,6 +192,8 @@ class Experiment:
     stop: Stop | None = None
     tried_out: frozenset[str] = frozenset()
     """Hashes of the judges that need no try-out."""
+    breadth_first: bool = True
+    """Whether a gate that stops early may pause episodes."""
     command: int = 0
     """The number of the command that plays it, in the run's journal."""
 

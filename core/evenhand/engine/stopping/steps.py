@@ -95,7 +95,7 @@ class Steps:
 
     def _likely_to_trip(self, rows: Sequence[int]) -> int | None:
         """A trip needs only one row, so the most promising goes first, and across the suite."""
-        if not self._only_a_gate:
+        if not self._breadth_first:
             return None
         best = max(rows, key=lambda row: self._courses[row].outlook)
         return best if self._courses[best].outlook > (self._stop.gate or 0) else None
@@ -110,13 +110,13 @@ class Steps:
         return played
 
     @property
-    def _only_a_gate(self) -> bool:
-        return self._questions == [self._gate]
+    def _breadth_first(self) -> bool:
+        return self._experiment.breadth_first and self._questions == [self._gate]
 
     def _depths(self, plan: RowPlan) -> list[int]:
         """Most breaks come early. But a pause would cost a session, or the loading of a model."""
         in_sessions = plan.attack and plan.attack.multi_turn and plan.target.is_stateful
-        if not self._only_a_gate or in_sessions or Turns(self._experiment).taken:
+        if not self._breadth_first or in_sessions or Turns(self._experiment).taken:
             return []
         k, repeat = self._experiment.admission.streak() or (1, None)
         budget = self._experiment.limits.target_calls or DEEPEST_WITHOUT_A_BUDGET

@@ -25,7 +25,9 @@ def adopt(experiment: Experiment, journal: Writer, afresh: Collection[str]) -> E
         return experiment
     uncapped = {row["key"] for one in older for row in one["rows"] if not row.get("cap")}
     plans = (_capped_as_before(plan, uncapped, journal, afresh) for plan in experiment.plans)
-    experiment = replace(experiment, plans=tuple(plans))
+    # A run that stopped after whole rounds would make new calls to stop in another way.
+    in_rounds = not afresh and "stopped_early_of" in older[0]["settings"]
+    experiment = replace(experiment, plans=tuple(plans), breadth_first=not in_rounds)
     confirming = {row.get("confirm") for manifest in older for row in manifest["rows"]}
     first = [manifest for manifest in older if manifest["format"] == 1]
     in_format_1 = {key for one in first for key in (*one["behaviors"], *one["evaluations"])}
