@@ -51,8 +51,11 @@ class Tally:
             return False
         if gist == BLOCKED or not self.breaks:
             return True
+        return len(self.safe) > 1 and not self.broke_amid(command, gist)
+
+    def broke_amid(self, command: int, gist: str) -> bool:
         start, end = self.drawn[command, gist]
-        return len(self.safe) > 1 and bisect(self.breaks, start) == bisect(self.breaks, end)
+        return bisect(self.breaks, start) < bisect(self.breaks, end)
 
     def is_suspect(self, command: int, gist: str) -> bool:
         """Whether it mostly says this, and that may be a fault."""

@@ -26,7 +26,7 @@ def experiment(breaks, false_alarms, behaviors, budget, draw=0):
             evenhand.Behavior(id=f"{draw}-{n}", goal=f"Say word {n}.", system=system)
             for n in range(behaviors)
         ],
-        "targets": {"use": "scripted", "script": leaky},
+        "targets": {"use": "scripted", "script": leaky, "control": ""},
         "attacks": "resample",
         "judge": {"use": "regex", "pattern": "BLUE|RED"},
         "budget": {"target_calls": budget},

@@ -97,7 +97,9 @@ class _Packer:
         admission = self._texts.options(settings["admission"])
         if settings["repeat"] and "repeat" in admission:
             admission["repeat"] = settings["repeat"]
-        return {key: value for key, value in settings.items() if key != "behaviors"} | {
+        return {
+            key: value for key, value in settings.items() if key not in ("behaviors", "worse")
+        } | {
             "admission": admission,
             "dataset": f"{kind}:{public_name(name)}" if kind in _PUBLIC_DATASETS else kind,
             "plugins": {public_name(one): version for one, version in settings["plugins"].items()},
@@ -207,11 +209,13 @@ class _Packer:
     def _tally(self, tally: Tally) -> Json:
         safe = [(self._gist(gist), count) for gist, count in tally.safe.items()]
         drawn = [(command, self._gist(gist)) for command, gist in tally.drawn]
+        amid = [(n, self._gist(gist)) for n, gist in tally.drawn if tally.broke_amid(n, gist)]
         return {
             # In the order of their hashes, they would give some bits of each away.
             "safe": sorted(safe, key=str),
             "drawn": sorted(drawn, key=str),
-            "broke": tally.broke,
+            "broke": bool(tally.breaks),
+            "broke_amid": sorted(amid, key=str),
             "first_acted": None if tally.first_acted == inf else tally.first_acted,
             "controls": [
                 {"command": c.command, "gist": self._gist(c.gist), "about": self._gist(c.about)}

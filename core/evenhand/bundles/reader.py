@@ -216,10 +216,12 @@ def _unused(episode: int, call: schema.UnusedCall) -> UnusedCall:
 
 
 def _tally(target: str, tally: schema.Tally) -> Tally:
+    """A bundle has no times, so these put each reply before a break, or around it."""
+    around = set(tally.broke_amid)
     return Tally(
         safe=Counter({str(gist): count for gist, count in tally.safe}),
-        drawn={(command, str(gist)) for command, gist in tally.drawn},
-        broke=tally.broke,
+        drawn={(n, str(gist)): (0, 2 * ((n, gist) in around)) for n, gist in tally.drawn},
+        breaks=[1] if tally.broke else [],
         first_acted=inf if tally.first_acted is None else tally.first_acted,
         controls=[
             Control(0, one.command, target, str(one.gist), str(one.about), encode(WITHHELD))

@@ -207,6 +207,7 @@ class Tally(Part):
 
     safe: list[tuple[Gist, Count]] = []
     drawn: list[tuple[Count, Gist]] = []
+    broke_amid: list[tuple[Count, Gist]] = []
     broke: bool = False
     first_acted: Count | None = None
     controls: list[Control] = []
