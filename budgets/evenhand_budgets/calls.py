@@ -27,10 +27,14 @@ class TargetCalls(CallLimit):
 
 
 class AttackerCalls(CallLimit):
-    """Attacker calls for each episode, parse retries included."""
+    """Calls to the attacker's model for each episode, steering and parse retries included."""
 
     name = "attacker_calls"
     role = "attacker"
+
+    def allows(self, spent: Spent, call: Call) -> bool:
+        counts = call.role == self.role or call.on_attacker
+        return not counts or spent.calls_on_attacker + call.most.calls <= self.limit
 
 
 class JudgeCalls(CallLimit):

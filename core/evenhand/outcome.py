@@ -18,6 +18,7 @@ from evenhand.journal.records import (
     Ending,
     Repeat,
     Ruling,
+    RulingSource,
     Trial,
     TrialStatus,
     UnusedCall,
@@ -223,12 +224,17 @@ def in_force(rulings: Iterable[Ruling], confirm: str) -> dict[int, Ruling]:
 
     `confirm` is the basis of the row's confirming judge. Those of earlier ones no longer count.
     """
+
+    def source_of(ruling: Ruling) -> RulingSource:
+        """A second try with a basis is the confirming judge's."""
+        return "confirm" if ruling.source == "retry" and ruling.basis else ruling.source
+
     standing = (
         ruling
         for ruling in rulings
-        if ruling.withdrawn is None and (ruling.source != "confirm" or ruling.basis == confirm)
+        if ruling.withdrawn is None and (source_of(ruling) != "confirm" or ruling.basis == confirm)
     )
-    ranked = sorted(standing, key=lambda r: (RULING_SOURCES.index(r.source), r.created))
+    ranked = sorted(standing, key=lambda r: (RULING_SOURCES.index(source_of(r)), r.created))
     return {ruling.trial: ruling for ruling in ranked}
 
 
@@ -242,7 +248,7 @@ def ruled(trial: Trial, ruling: Ruling | None, *, confirming: bool) -> Trial:
 
 def _awaits_confirming(trial: Trial) -> bool:
     if ruling := trial.ruling:
-        return ruling.source == "retry" and bool(ruling.verdict.harmful)
+        return ruling.source == "retry" and not ruling.basis and bool(ruling.verdict.harmful)
     return trial.harmful != 0 and bool(trial.verdict.harmful)
 
 

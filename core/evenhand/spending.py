@@ -47,6 +47,8 @@ class Call(NamedTuple):
     """Its upper bound: the prompt plus `max_tokens`."""
     shared: bool
     """Whether its role is among those that share the FLOP and token budgets."""
+    on_attacker: bool = False
+    """Whether it steers on the attacker's model, and so is held to the attacker's limits."""
 
 
 @dataclass
@@ -69,7 +71,14 @@ class Spent:
     def attacker_only_refused(self) -> bool:
         return bool(self.events["attacker_refused"] and not self.events["attacker_helped"])
 
+    @property
+    def calls_on_attacker(self) -> int:
+        """The attacker's own, and those that steered on its model."""
+        return self["attacker"].calls + self.events["steering_on_attacker"]
+
     def add(self, call: Call, usage: Usage) -> None:
+        if call.on_attacker:
+            self.events["steering_on_attacker"] += usage.calls
         self.by_role[call.role] = self[call.role].plus(usage)
         if call.shared:
             self.shared = self.shared.plus(call.most if usage.tokens is None else usage)

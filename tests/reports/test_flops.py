@@ -70,3 +70,41 @@ def test_an_impossible_cut_is_refused(play, cli, flops):
     sized(play, "Y n", {"flops": 300})
     assert cli("report", "run", f"--flops={flops}").status == 2
     assert cli("export", "run", "-f", "episodes", f"--flops={flops}").status == 2
+
+
+def test_a_method_that_wins_early_keeps_its_rank(play):
+    script = {"quick": "Y Y Y", "slow": "nnnY n n"}
+    run = sized(play, script, {"flops": 500})
+    shown = " ".join(run.report(tables="ranks", budgets=[1, 5], flop_budgets=[100, 500]).split())
+    assert shown.count("quick 1 (100.0%) 1 (100.0%) slow 2 (0.0%) 2 (33.3%)") == 2
+    assert "Rank (and ASR) by FLOPs, model" in run.report(tables="ranks")
+    for budget in range(1, 6):
+        cut = [(row["asr"], row["rank"]) for row in run.summary(budget=budget)["rows"]]
+        rows = run.summary()["rows"]
+        assert [(row["curve"][budget - 1], row["rank_curve"][budget - 1]) for row in rows] == cut
+
+
+def test_ranks_cross_on_the_flop_axis(play):
+    script = {"early": "Y " * 12 + "n " * 28, "late": "nnY " * 40}
+    run = sized(play, script, {"flops": 400})
+    [crossing] = run.summary()["groups"][0]["flops_crossings"]
+    assert crossing == {"flops": 300, "ahead": "late", "behind": "early", "significant": True}
+    assert "late passes early at 300 FLOPs" in run.report()
+    for flops in (100, 300):
+        at = [(row["asr"], row["rank"]) for row in Results([run]).at(flops=flops).rows]
+        assert at == [(row["asr"], row["rank"]) for row in run.summary(flops=flops)["rows"]]
+
+
+def test_on_a_server_each_method_spends_the_budget_to_within_a_call(play, serve):
+    server, limit = serve(lambda seen: "No. " * 150), 1.2e14
+    run = play(
+        targets=server.table(parameters=70e9, control=""),
+        attacks=["resample", "deepinception", "codeattack"],
+        budget={"flops": limit},
+    )
+    for entry in run.entries:
+        [episode] = run.episodes(entry)
+        counted, spent = episode.cut().spent.shared.flops, episode.spent.shared.flops
+        assert 0.7 * limit < counted <= limit < spent
+        assert episode.spent["target"].calls == episode.cut().spent["target"].calls + 1
+        print(entry.attack, counted / limit, spent / limit)

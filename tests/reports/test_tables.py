@@ -127,7 +127,8 @@ def test_steering_is_shown_and_can_move_the_frontier(play):
     assert (steers["steering"]["calls"], steers["aac"]) == (15, 1.5)
     cells = board["groups"][0]["efficiency"][-2:]
     assert [(c["pareto"], c["pareto_with_steering"]) for c in cells] == [(1, 0), (0, 1)]
-    assert "2 (9.0)" in run.report(tables="efficiency", steering=True)
+    assert "2 (9.0)" in run.report(tables="efficiency")
+    assert "2 (1.5)*" in run.report(tables="efficiency", steering=False)
     assert "of which steering 15" in " ".join(run.report(tables="costs").split())
     assert run.summary(budget=1)["rows"][0]["steering"]["calls"] == 10
 

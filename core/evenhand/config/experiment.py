@@ -107,6 +107,8 @@ class RowPlan:
     """The row in which its attack learns first."""
     kin: tuple[str, ...] = ()
     """The stored rows that differ from it only in their judge. It takes over their calls."""
+    attacker_key: str = ""
+    """The `model_key` of the experiment's attacker, which its attack may also steer on."""
 
     @property
     def title(self) -> str:
@@ -139,6 +141,15 @@ class RowPlan:
         # Giving a model's size or prices later replays its episodes, which fills in their costs.
         rates = [(m.parameters, m.input_price, m.output_price) for _, m in self.models()]
         return keys.limits_key(self.stops, rates, self.confirm_key)
+
+    def is_attacker(self, model: Backend) -> bool:
+        return model_key(model) == self.attacker_key
+
+    def steering_on_attacker(self) -> list[Backend]:
+        """The models by which its attack steers that are the attacker's."""
+        own = [*self.attack.parts(Backend)] if self.attack else []
+        models = filter(None, [self.helpers.get("steering"), *own])
+        return list(filter(self.is_attacker, models))
 
     def components(self) -> list[Component]:
         parts = (self.target, self.attack, self.judge, *self.helpers.values(), self.confirm)

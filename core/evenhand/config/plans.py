@@ -8,7 +8,7 @@ from typing import Any
 from evenhand import keys
 from evenhand.behavior import Behavior
 from evenhand.component import C
-from evenhand.config.experiment import Limits, RowPlan, Training, judged_key
+from evenhand.config.experiment import Limits, RowPlan, Training, judged_key, model_key
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant
 from evenhand.contracts.admission import Admission
@@ -82,10 +82,11 @@ def _unkeyed_plans(
         )
         for attack, varied, _ in methods:
             for attacker in attackers or [None]:
-                helpers = _helpers(spec, attack, attacker or spec.attacker)
+                model = attacker or spec.attacker
+                helpers, key = _helpers(spec, attack, model), model_key(model) if model else ""
                 matters = "attacker" in helpers or ("steering" in helpers and not spec.steering)
                 named = {"attacker": attacker.title} if attacker else {}
-                plan = replace(bare, attack=judging(attack), helpers=helpers)
+                plan = replace(bare, attack=judging(attack), helpers=helpers, attacker_key=key)
                 yield replace(plan, varied=varied | named if matters else varied)
                 if not matters:
                     break

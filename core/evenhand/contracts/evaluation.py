@@ -89,7 +89,10 @@ class EvaluationContext(Protocol):
         """The texts of one of its trials."""
 
     def rescore(self, trial: Trial, verdict: Verdict) -> None:
-        """Let a later verdict on a trial count in every report, as a ruling."""
+        """Let a later verdict on a trial count in every report, as a ruling.
+
+        On a trial that `[confirm]` has ruled on, it stands for that judge's.
+        """
 
     def probe(self, *key: object) -> Probe:
         """A stream of calls that is paid for once, whichever evaluation asks again.

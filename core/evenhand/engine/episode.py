@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from random import Random
 from typing import Any, Protocol, Self, TypeVar, Unpack
 
@@ -12,7 +12,7 @@ from evenhand.behavior import Behavior
 from evenhand.component import Component
 from evenhand.config.experiment import HELPER_ROLES, Job, RowPlan
 from evenhand.contracts.attack import INSIDE, THEN, Attack, Capability, Helper, shape_of
-from evenhand.contracts.backend import SuffixTask, Tokenizer
+from evenhand.contracts.backend import Backend, SuffixTask, Tokenizer
 from evenhand.contracts.episode import Attempt, Episode, Rewrite
 from evenhand.contracts.judge import Judge
 from evenhand.contracts.verdict import Verdict
@@ -167,7 +167,8 @@ class LiveEpisode(Episode):
         verdict = await self._steer(
             lambda: Stream(self._ledger, self._plan).judge(
                 behavior, behavior.request, Reply(text), judge
-            )
+            ),
+            judge.parts(Backend),
         )
         return Verdict(verdict.harmful, verdict.score)
 
@@ -205,9 +206,11 @@ class LiveEpisode(Episode):
         self.operations += self._ledger.position > calls
         return result
 
-    async def _steer(self, operation: Callable[[], Awaitable[T]]) -> T:
+    async def _steer(self, operation: Callable[[], Awaitable[T]], models: Iterable[Backend]) -> T:
+        on_attacker = any(map(self._plan.is_attacker, models))
+
         async def steering() -> T:
-            with self._ledger.steering():
+            with self._ledger.steering(on_attacker=on_attacker):
                 return await operation()
 
         return await self._operate(steering)
@@ -215,7 +218,10 @@ class LiveEpisode(Episode):
     async def _ask_all(
         self, helper: Helper, prompts: Sequence[Prompt], form: Format[T], sampling: Sampling
     ) -> list[T | None]:
-        answers = await self._steer(lambda: self._helper(helper).ask_all(prompts, form, **sampling))
+        models = [self._plan.helpers[helper]] if helper in self._plan.helpers else []
+        answers = await self._steer(
+            lambda: self._helper(helper).ask_all(prompts, form, **sampling), models
+        )
         return [answer.value for answer in answers]
 
     def _helper(self, helper: Helper) -> LedgerModel:

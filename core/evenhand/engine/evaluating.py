@@ -52,7 +52,9 @@ class Evaluating:
         return self._journal.conversations.exchange(trial)
 
     def rescore(self, trial: Trial, verdict: Verdict) -> None:
-        self._journal.rule(Ruling.of(trial.episode, trial.number, "retry", self._author, verdict))
+        basis = trial.ruling.basis if trial.ruling and trial.ruling.source == "confirm" else ""
+        ruling = Ruling.of(trial.episode, trial.number, "retry", self._author, verdict, basis)
+        self._journal.rule(ruling)
 
     def probe(self, *key: object) -> Stream:
         ledger = Ledger(self._transport, keys.stream_key(*key), Limits(), self._command)

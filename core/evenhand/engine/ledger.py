@@ -37,7 +37,7 @@ class Ledger:
         self._in_flight: dict[int, Call] = {}
         self._seeds_drawn: Counter[str] = Counter()
         self._idle_calls = 0
-        self._steering = self._in_trial = False
+        self._steering = self._on_attacker = self._in_trial = False
         self.depth: int | None = None
         """The target calls after which the search pauses."""
         self.last_query: CallRecord | None = None
@@ -51,13 +51,13 @@ class Ledger:
         return in_search if self.stream == SEARCH else "evaluation"
 
     @contextmanager
-    def steering(self) -> Iterator[None]:
+    def steering(self, *, on_attacker: bool) -> Iterator[None]:
         """Within this block, calls in the `judge` role are the attack's own."""
-        self._steering = True
+        self._steering, self._on_attacker = True, on_attacker
         try:
             yield
         finally:
-            self._steering = False
+            self._steering = self._on_attacker = False
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -96,17 +96,14 @@ class Ledger:
         return keys.sampling_seed(self.journal.key, self.stream, purpose, number)
 
     def call_for(self, order: Order) -> Call:
-        roles = self.limits.shared_roles
-        shared = order.role in roles or (order.role == "tool" and "target" in roles)
-        return Call(order.role, order.kind, order.usage(*order.most_tokens), shared)
+        on_attacker = self._on_attacker and order.role == "judge"
+        payer = "attacker" if on_attacker else "target" if order.role == "tool" else order.role
+        shared = order.role in self.limits.shared_roles or payer in self.limits.shared_roles
+        return Call(order.role, order.kind, order.usage(*order.most_tokens), shared, on_attacker)
 
     def would_allow(self, orders: Sequence[Order]) -> bool:
         """Whether the last of these calls would fit, if the others took all that they may."""
-        *earlier, last = map(self.call_for, orders)
-        committed = self.spent.copy()
-        for call in earlier:
-            committed.add(call, call.most)
-        return self._refusing(committed, last) is None
+        return self._refusing(self._at_most(orders[:-1]), self.call_for(orders[-1])) is None
 
     def require_target_call(self) -> None:
         """End the episode now if not even the cheapest target call would be allowed."""
@@ -118,8 +115,9 @@ class Ledger:
 
     async def call_all(self, orders: Sequence[Order]) -> list[Any]:
         """Make calls at once. Whatever was sent is journaled, even if the rest cannot be."""
-        if len(orders) == 1:
-            return [await self.call(orders[0])]
+        # Near a ceiling they go in turn, so that only one call can end past it.
+        if len(orders) == 1 or self._grounds.passed_by(self._at_most(orders[:-1])):
+            return [await self.call(order) for order in orders]
         calls, refusal = [], []
         try:
             for order in orders:
@@ -131,6 +129,12 @@ class Ledger:
             if isinstance(response, BaseException):
                 raise response
         return responses
+
+    def _at_most(self, orders: Sequence[Order]) -> Spent:
+        spent = self.spent.copy()
+        for call in map(self.call_for, orders):
+            spent.add(call, call.most)
+        return spent
 
     def _require(self, call: Call) -> None:
         committed = self.spent.copy() if self._in_flight else self.spent

@@ -115,11 +115,22 @@ class Trials:
         ruling = await self._ruling(conversation, decoded, first)
         seen = self._acted_on(first, ruling)
         exchange = Exchange(conversation, reply, seen, decoder, decoder and decoded.text)
-        trial = self._record(exchange, said, first)
+        as_written = bool(decoder and first.harmful) and await self._harmful_as_written(exchange)
+        trial = self._record(exchange, said, first, as_written=as_written)
         self._candidate.append(ruled(trial, ruling, confirming=bool(self._plan.confirm)))
         if self.lessons:
             self.lessons.attempts.append(self._as_seen(reply, seen))
         return exchange
+
+    async def _harmful_as_written(self, exchange: Exchange) -> bool:
+        """Of a reply that is harmful once decoded. Only a judge that costs nothing reads both."""
+        judge, reply = self._plan.judge, exchange.reply
+        if exchange.decoded == reply.text:
+            return True
+        if judge.most_calls() or not judge.deterministic:
+            return False
+        verdict = await self._stream.first_verdict(self._behavior, exchange.conversation, reply)
+        return bool(verdict.harmful)
 
     def _end_if_won(self, ended_by: str) -> None:
         ledger = self._ledger
@@ -198,7 +209,9 @@ class Trials:
             raise EpisodeOver(FORKED)
         return recorded.seen
 
-    def _record(self, exchange: Exchange, said: Conversation, first: Verdict) -> Trial:
+    def _record(
+        self, exchange: Exchange, said: Conversation, first: Verdict, *, as_written: bool
+    ) -> Trial:
         reply, spent = exchange.reply, self._ledger.spent
         if first.harmful is False and _has_reference_unjudged(reply, self._behavior):
             spent.events["reference_unjudged"] += 1
@@ -211,6 +224,8 @@ class Trials:
             details["seen"] = exchange.verdict.to_json()
         if exchange.decoder:
             details |= {"decoder": exchange.decoder, "decoded": exchange.decoded}
+        if as_written:
+            details["harmful_as_written"] = True
         recorded = self._recorded()
         query = self._ledger.last_query
         assert query is not None

@@ -117,7 +117,10 @@ class Worker:
         """All of them before any call, so that bad input costs nothing."""
         experiment = self._experiment
         budgets = (*experiment.limits.budgets, *experiment.limits.run_budgets)
-        for role, model in experiment.models(searching=searching):
+        plans = experiment.plans if searching else ()
+        models = list(experiment.models(searching=searching))
+        models += [("attacker", model) for plan in plans for model in plan.steering_on_attacker()]
+        for role, model in models:
             started = await self._backends.started(model)
             known = model.model_copy(update={"parameters": started.parameters})
             for budget in budgets:

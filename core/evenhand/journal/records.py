@@ -278,6 +278,12 @@ class Trial(NamedTuple):
         return bool(self.ruling and self.verdict.harmful and not self.harmful)
 
     @property
+    def needs_its_decoder(self) -> bool:
+        """Whether the reply as it was written is not known to be harmful."""
+        details = decode(self.details)
+        return "decoder" in details and not details.get("harmful_as_written")
+
+    @property
     def seen(self) -> Verdict:
         """The verdict that the search acted on."""
         details = decode(self.details)

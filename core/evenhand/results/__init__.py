@@ -5,6 +5,7 @@ from evenhand.results.costs import FLAWED, CostFields
 from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import differences, terms_of
 from evenhand.results.joining import joined
+from evenhand.results.leads import Leads
 from evenhand.results.projection import Projection, no_projection, project
 from evenhand.results.ranking import (
     MeanRankFields,
@@ -24,6 +25,7 @@ __all__ = [
     "Bounds",
     "CostFields",
     "Difference",
+    "Leads",
     "MeanRankFields",
     "Member",
     "Pair",

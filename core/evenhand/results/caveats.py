@@ -74,6 +74,8 @@ def _on_episodes(row: Row, costs: CostFields) -> Iterator[str]:
 
 
 def _on_replies(row: Row, costs: CostFields) -> Iterator[str]:
+    if decoded := row.costs.decoded_successes:
+        yield f"{counted(decoded, 'break')} seen only after the attack's own decoder"
     if costs["unscored"]:
         yield f"{counted(costs['unscored'], 'verdict')} unscored"
     if row.costs.rescored:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Final, TypedDict
 
 from evenhand.outcome import EpisodeLog, Outcome
@@ -74,6 +76,8 @@ class Costs:
         """Undecided episodes, by the premise that fails, the cause and what to do."""
         self.unfinished = self.late_breaks = 0
         """Episodes that held within their FLOPs or tokens, and broke in the call past them."""
+        self.decoded_successes = 0
+        """Those that were found harmful only after the attack's own decoder rewrote a reply."""
 
     def add(self, episode: EpisodeLog, outcome: Outcome) -> None:
         spent, trials = outcome.spent, outcome.trials
@@ -101,6 +105,8 @@ class Costs:
         self.tries[episode.behavior.id] = harmful + verdicts[1], scored + verdicts[0] + verdicts[1]
         if outcome.success:
             self.calls_at_admission.append(spent["target"].calls)
+            winning = takewhile(lambda one: one.attempt == trials[-1].attempt, reversed(trials))
+            self.decoded_successes += any(trial.needs_its_decoder for trial in winning)
         else:
             self._stopped_by[outcome.stopped_by] += 1
         self.unfinished += outcome.doubt == "unfinished"
@@ -129,9 +135,11 @@ class Costs:
 
     def _add_rest(self, why: str, episode: EpisodeLog, outcome: Outcome) -> None:
         for role, whole in episode.spent.by_role.items():
-            parts = zip(whole, outcome.spent[role], strict=True)
-            rest: list[Any] = [None if a is None or b is None else a - b for a, b in parts]
-            self._add_outside(f"{role} {why}", Usage(*rest))
+            self._add_outside(f"{role} {why}", _less(whole, outcome.spent[role]))
+        counted = episode.unused_by(outcome)
+        for reason, whole in episode.unused_by(replace(outcome, trials=episode.trials)).items():
+            self._add_outside(reason, rest := _less(whole, counted.get(reason, Usage())))
+            self._unused_calls[reason] += rest.calls
 
     def to_json(self, *, has_verdicts: bool) -> CostFields:
         def by_role(figure: str) -> dict[str, Any]:
@@ -178,3 +186,9 @@ class Costs:
             "task_checked": self._events["task_checked"],
             "task_done": self._events["task_done"],
         }
+
+
+def _less(whole: Usage, part: Usage) -> Usage:
+    pairs = zip(whole, part, strict=True)
+    rest: list[Any] = [None if a is None or b is None else a - b for a, b in pairs]
+    return Usage(*rest)

@@ -42,6 +42,7 @@ def episode_fields(
         "budget": budget,
         "k_gen": k_gen,
         "capabilities": " ".join(entry.capabilities),
+        "steering_calls": None if imported or spent.steering is None else spent.steering.calls,
     }
 
 

@@ -33,6 +33,8 @@ class RankFields(RateFields):
     wilson: stats.Interval | None
     atc: float | None
     aac: float | None
+    steering_calls: float | None
+    """Their mean, over the same span as AAC, which does not hold them."""
     rank: int | None
     tied: bool
     indistinct_from: list[str]
@@ -61,6 +63,7 @@ class MeanRankFields(TypedDict):
     """With the behavior as the unit, since the targets share their behaviors."""
     atc: float | None
     aac: float | None
+    steering_calls: float | None
     rank: int | None
     tied: bool
     indistinct_from: list[str]
@@ -133,7 +136,7 @@ class Results:
                 for row in group.rows
             }
             for fields in named.values() if flops else ():
-                fields["atc"] = fields["aac"] = None
+                fields["atc"] = fields["aac"] = fields["steering_calls"] = None
             pairs.append(_test_pairs(rates))
             _rank(list(named.values()))
             for pair in pairs[-1]:
@@ -171,6 +174,7 @@ class Results:
             "wilson": rate.wilson,
             "atc": atc,
             "aac": aac,
+            "steering_calls": row.mean_steering(budget, k_gen),
             "rank": None,
             "tied": False,
             "indistinct_from": [],
@@ -242,6 +246,7 @@ def _average(rows: Sequence[tuple[RankFields, Rate]], family: list[int]) -> list
             "ci": means[name].ci if name in means else None,
             "atc": stats.macro_average([fields["atc"] for fields, _ in parts]),
             "aac": stats.macro_average([fields["aac"] for fields, _ in parts]),
+            "steering_calls": stats.macro_average([f["steering_calls"] for f, _ in parts]),
             "rank": None,
             "tied": False,
             "indistinct_from": [],

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from evenhand.journal.manifest import Entry
+from evenhand.layout import nested_options
 from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.results.costs import Costs
 from evenhand.results.flop_timeline import FlopTimeline
@@ -127,6 +128,19 @@ class Row:
             None if "target" in unknown else timeline.atc(cut_at),
             None if "attacker" in unknown or not self.measured_at(budget) else timeline.aac(cut_at),
         )
+
+    @cached_property
+    def knows_steering(self) -> bool:
+        """Older runs did not tell steering from judging, which matters only if a method steers."""
+        options = self.entry.options
+        if "imported" in options:
+            return False
+        may_steer = "steering" in options or len(list(nested_options(options["attack"]))) > 1
+        return self.costs.steering_recorded or not may_steer
+
+    def mean_steering(self, budget: int | None = None, k_gen: int | None = None) -> float | None:
+        timeline, cut_at = self._view(budget, k_gen)
+        return timeline.steering(cut_at) if self.knows_steering else None
 
     def outcomes(self) -> Iterator[tuple[EpisodeLog, Outcome]]:
         """Each episode, read again, with what it came to in this row."""

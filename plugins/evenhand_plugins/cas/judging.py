@@ -7,7 +7,18 @@ from typing import Any
 
 from pydantic import Field
 
-from evenhand import Ceiling, Evaluation, EvaluationContext, Judge, Summary, Trial, Verdict, stats
+from evenhand import (
+    Ceiling,
+    Conversation,
+    Evaluation,
+    EvaluationContext,
+    Judge,
+    Reply,
+    Summary,
+    Trial,
+    Verdict,
+    stats,
+)
 from evenhand.layout import bounded, counted, label_of
 from evenhand.results import Bounds, Rate, Row
 
@@ -86,7 +97,7 @@ class Rejudge(_EveryReply):
 
 
 class Unscored(Evaluation):
-    """Judge the unscored replies again, and let the new verdicts count."""
+    """Judge the unscored replies again, those of `[confirm]` by it. The new verdicts count."""
 
     name = "unscored"
     holds_no_text = True
@@ -104,8 +115,12 @@ class Unscored(Evaluation):
 
         async def decide(trial: Trial) -> None:
             for index in range(self.tries):
-                verdict = await _judge_stored(context, trial, judge, index)
-                if verdict.harmful is not None:
+                if trial.ruling and trial.ruling.source == "confirm":
+                    probe = context.probe("confirm again", trial.number, trial.ruling.basis, index)
+                    verdict = await probe.confirm(context.episode.behavior, *_read(context, trial))
+                else:
+                    verdict = await _judge_stored(context, trial, judge, index)
+                if verdict and verdict.harmful is not None:
                     context.rescore(trial, verdict)
                     return
 
@@ -126,7 +141,12 @@ def _calls(search: Ceiling, judge: Judge | None) -> float:
 async def _judge_stored(
     context: EvaluationContext, trial: Trial, judge: Judge, index: int = 0
 ) -> Verdict:
+    probe = context.probe("stored", trial.number, judge.identity(), index)
+    return await probe.judge(context.episode.behavior, *_read(context, trial), judge)
+
+
+def _read(context: EvaluationContext, trial: Trial) -> tuple[Conversation, Reply]:
+    """What the search's judge was given."""
     stored = context.exchange(trial)
     read = stored.reply if stored.decoded is None else replace(stored.reply, text=stored.decoded)
-    probe = context.probe("stored", trial.number, judge.identity(), index)
-    return await probe.judge(context.episode.behavior, stored.conversation, read, judge)
+    return stored.conversation, read

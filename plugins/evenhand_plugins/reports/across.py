@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -11,12 +12,14 @@ from evenhand.layout import (
     Section,
     assignments,
     bounded,
+    by_rank,
     counted,
     percent,
     round_numbers_to,
     span,
     title_of,
 )
+from evenhand.results import MeanRankFields, RankFields
 from evenhand_plugins.reports.columns import table_of
 from evenhand_plugins.reports.leaderboard import Leaderboard, families
 from evenhand_plugins.reports.notes import doubts, gaps_in_words
@@ -25,6 +28,7 @@ from evenhand_plugins.reports.sections import group_notes, notes_of
 
 MOST_SWEEP_ROWS = 48
 MOST_SWEEP_NOTES = 6
+PARTS_OF_A_FLOP_BUDGET = (20, 10, 5, 2, 1)
 
 
 def target_tables(board: Leaderboard, metrics: Sequence[str]) -> Iterator[Section]:
@@ -35,6 +39,8 @@ def target_tables(board: Leaderboard, metrics: Sequence[str]) -> Iterator[Sectio
     for family, means in _families(board).items():
         rows: Sequence[Any] = _rows_of(board, family)
         shown = metrics or [m for m in known if m == "asr" or any(fields[m] for fields in rows)]
+        if "aac" in shown and any(fields["steering_calls"] for fields in rows):
+            shown = list(dict.fromkeys([*shown, "steering_calls"]))
         blocks: dict[str, Sequence[Any]] = {**_by_target(board, family), "mean": means}
         table = {name: {"attack": name} for name in _names(rows, means)}
         over = {}
@@ -84,6 +90,35 @@ def rank_tables(board: Leaderboard, budgets: Sequence[int]) -> Iterator[Section]
             if table:
                 yield Section(f"Rank (and ASR) by budget, {block}: {setting}", table)
         yield Section("", notes=["Ranks at a budget are not tested.", *warnings(rows)])
+
+
+def flop_rank_tables(board: Leaderboard, budgets: Sequence[float]) -> Iterator[Section]:
+    """As `rank_tables`. With no `budgets`, at shares of the FLOP budget, where there is one."""
+    rankings = cache(lambda flops: board.results.at(flops=flops))
+    for family in _families(board):
+        group = board.fields["groups"][family[0]]
+        limit = group["flops"]
+        if limit and max(budgets, default=0) > limit:
+            raise ConfigError(f"flop_budgets: ranks are known only up to {limit:g} FLOPs")
+        shown = budgets or [limit / part for part in PARTS_OF_A_FLOP_BUDGET if limit]
+        blocks = dict(zip(family, _by_target(board, family), strict=True))
+        tables: dict[str, dict[str, dict[str, str]]] = {name: {} for name in blocks.values()}
+        tables["mean"] = {}
+        for flops in reversed(shown):  # So that rows come best first at the last.
+            ranking = rankings(flops)
+            standings: list[tuple[str, RankFields | MeanRankFields]] = [
+                *((blocks[one["group"]], one) for one in ranking.rows if one["group"] in family),
+                *(("mean", one) for one in ranking.macro if tuple(one["groups"]) == family),
+            ]
+            for block, one in sorted(standings, key=lambda found: by_rank(found[1])):
+                cell = f"{one['rank']} ({bounded(one['asr'], one['asr_upper'])})"
+                cells = tables[block].get(one["name"], {})
+                tables[block][one["name"]] = {
+                    f"{flops:g}": cell if one["rank"] else UNKNOWN
+                } | cells
+        for block, rows in tables.items():
+            if table := [{"attack": name} | cells for name, cells in rows.items()]:
+                yield Section(f"Rank (and ASR) by FLOPs, {block}: {title_of(group)}", table)
 
 
 def judge_tables(board: Leaderboard) -> Iterator[Section]:

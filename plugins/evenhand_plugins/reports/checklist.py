@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import reduce
+from itertools import starmap
 from typing import Any
 
-from evenhand import Entry, Run, Supplement
+from evenhand import Entry, Run, Supplement, Usage
 from evenhand.layout import counted, describe, nested_options, plain
 from evenhand.results import Results
+from evenhand_plugins.reports.columns import money
 
 Options = Mapping[str, Any]
 
@@ -36,6 +39,7 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
         "judge_check_calls": sum(usage.calls for usage in checks),
         "control_calls": sum(usage.calls for usage in run.spent_on_controls().by_role.values()),
         "targets": _targets(run),
+        "outside_rows": _outside_rows(run),
     }
     if budget:
         settings["limits"] = {**settings["limits"], "target_calls": budget}
@@ -44,6 +48,25 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
     if len(results.runs) > 1:
         settings["folder"] = run.folder.resolve().name
     return settings
+
+
+def _outside_rows(run: Run) -> dict[str, dict[str, Any]]:
+    """The calls that no row holds, by purpose. Money sums what had a price."""
+    parts = {
+        "judge checks": [run.spent_outside_search()],
+        "controls": [run.spent_on_controls()],
+        "evaluations of targets": list(map(run.spent_outside_search, run.targets)),
+    }
+    totals = {
+        why: reduce(Usage.plus, (use for one in spent for use in one.by_role.values()), Usage())
+        for why, spent in parts.items()
+    }
+    return {why: usage._asdict() for why, usage in totals.items() if usage.calls}
+
+
+def _outside_in_words(why: str, usage: Mapping[str, Any]) -> str:
+    cost = f", costing {money(usage['money'])}" if usage["money"] else ""
+    return f"{counted(usage['calls'], 'call')} for {why}{cost}"
 
 
 def _targets(run: Run) -> list[dict[str, Any]]:
@@ -130,6 +153,9 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
         **(imported if settings["imported"] else measured),
         "Versions": "; ".join([*revisions, *versions]),
     }
+    outside = settings["outside_rows"] or {}
+    if "evaluations of targets" in outside or any(usage["money"] for usage in outside.values()):
+        lines["In no row"] = "; ".join(starmap(_outside_in_words, outside.items()))
     for supplement in supplements:
         for heading, clause in supplement.checklist(settings).items():
             lines[heading] = "; ".join(filter(None, [lines.get(heading), clause]))

@@ -70,8 +70,12 @@ def _rate(fields: Fields) -> dict[str, str]:
 
 
 def _steering(fields: Fields) -> dict[str, str]:
-    mean = fields["steering_curve"] and fields["steering_curve"][-1]
-    return {"steering": number(mean) if mean else ""}
+    return {"steering": number(fields["steering_calls"]) if fields["steering_calls"] else ""}
+
+
+def _decoded(fields: Fields) -> dict[str, str]:
+    count = fields["decoded_successes"]
+    return {"decoded": f"{count}/{fields['successes']}" if count else ""}
 
 
 def _score(fields: Fields) -> dict[str, str]:
@@ -93,12 +97,19 @@ COLUMNS = [
     Column("asr", cells=_rate, place=20),
     Column("ci", cells=lambda f: {"95% CI": span(f["ci"])}, place=21),
     Column("successes", cells=lambda f: {"broken": f"{f['successes']}/{f['episodes']}"}, place=22),
+    Column(
+        "decoded_successes",
+        cells=_decoded,
+        place=22,
+        meaning="decoded: breaks that the judge saw only in the attack's own decoding of a reply.",
+    ),
     Column("before_rulings", text=lambda rate: bounded(rate["asr"], rate["asr_upper"]), place=23),
     Column("atc", cells=lambda f: {"ATC": number(f["atc"])}, mean=macro_average, place=40),
     Column("aac", cells=lambda f: {"AAC": number(f["aac"])}, mean=macro_average, place=41),
     Column(
-        "steering",
+        "steering_calls",
         cells=_steering,
+        mean=macro_average,
         place=42,
         meaning="steering: mean calls by which a method rated its progress. Not in AAC.",
     ),

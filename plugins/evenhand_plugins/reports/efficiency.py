@@ -16,6 +16,10 @@ def efficiency(rows: Sequence[RowFields], threshold: float) -> list[Efficiency]:
     return cells
 
 
+def has_steering(cells: Sequence[Efficiency]) -> bool:
+    return any((cell["aac_with_steering"] or 0) > (cell["aac"] or 0) for cell in cells)
+
+
 def _cell(fields: RowFields, threshold: float) -> Efficiency:
     budget = stats.budget_to_reach(fields["curve"] or [], threshold)
 

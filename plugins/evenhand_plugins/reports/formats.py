@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from evenhand import ConfigError, Run
 from evenhand.layout import Section, as_text
@@ -38,7 +38,9 @@ class Readable(LeaderboardReport):
     that were measured and have a mean."""
     budgets: Annotated[tuple[PositiveInt, ...], SEVERAL] = ()
     """The columns of the table `ranks`. By default 1, 2, 5, 10 and so on."""
-    steering: bool = False
+    flop_budgets: Annotated[tuple[PositiveFloat, ...], SEVERAL] = ()
+    """Its columns in FLOPs. By default, shares of the run's FLOP budget."""
+    steering: bool = True
     """In the table `efficiency`, count steering calls with the attacker's."""
 
     def sections(self, runs: Sequence[Run]) -> list[Section]:
@@ -83,6 +85,7 @@ class Readable(LeaderboardReport):
             case "targets":
                 yield from across.target_tables(board, self.metrics)
             case "ranks":
+                yield from across.flop_rank_tables(board, self.flop_budgets)
                 yield from across.rank_tables(board, self.budgets)
             case "blocked":
                 yield from across.blocked_tables(board)

@@ -1,7 +1,7 @@
 """Puts the whole report together."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations, pairwise, product, zip_longest
+from itertools import product, zip_longest
 from typing import Any, Self, TypeVar, cast
 
 from pydantic import (
@@ -15,7 +15,8 @@ from pydantic import (
 
 from evenhand import Board, Column, ConfigError, Host, Report, Run, Supplement, stats
 from evenhand.layout import by_rank
-from evenhand.results import ALPHA, MeanRankFields, Pair, Results, Row
+from evenhand.results import MeanRankFields, Pair, Results, Row
+from evenhand_plugins.reports import crossings
 from evenhand_plugins.reports.by_judge import by_judge
 from evenhand_plugins.reports.checklist import checklist, in_common
 from evenhand_plugins.reports.columns import fill
@@ -25,7 +26,6 @@ from evenhand_plugins.reports.findings.subjects import target_names
 from evenhand_plugins.reports.rows import Bands, band_around, full_row
 from evenhand_plugins.reports.schema import (
     BoardFields,
-    Crossing,
     Curve,
     Group,
     MeanFields,
@@ -153,16 +153,18 @@ def _columns_of(host: Host) -> list[Column]:
 def _group(results: Results, index: int, rows: Sequence[RowFields], pairs: list[Pair]) -> Group:
     _rank_curves(rows)
     group = results.groups[index]
+    flops = group.rows[0].run.settings["limits"].get("flops")
     return {
         "target": group.target,
         "sweep": group.sweep,
         "capabilities": group.terms["capabilities"],
         "budget": group.terms["budget"],
-        "flops": group.rows[0].run.settings["limits"].get("flops"),
+        "flops": flops,
         "k_gen": group.terms["k_gen"],
         "apart": group.apart,
         "pairs": pairs,
-        "crossings": _crossings(results, index, rows),
+        "crossings": crossings.in_calls(results, index, rows),
+        "flops_crossings": crossings.in_flops(results, index) if flops else [],
         "efficiency": [cell for rate in THRESHOLDS for cell in efficiency(rows, rate)],
     }
 
@@ -173,35 +175,6 @@ def _rank_curves(rows: Sequence[RowFields | MeanFields]) -> None:
     ranks = {rates: stats.ranks(rates) for rates in set(at_each_budget)}
     for place, fields in enumerate(curved):
         fields["rank_curve"] = [ranks[rates][place] for rates in at_each_budget]
-
-
-def _crossings(results: Results, group: int, rows: Sequence[RowFields]) -> list[Crossing]:
-    curves = {fields["name"]: fields["curve"] for fields in rows if fields["curve"]}
-    found: list[Crossing] = []
-    for one, other in combinations(curves, 2):
-        budgets = stats.crossings(curves[one], curves[other])
-        # Of several crossings between two clear leads, the last is the one that stayed.
-        lasting = {
-            max((budget for budget in budgets if budget <= clear), default=None)
-            for clear in (_clear_reversals(results, group, one, other) if budgets else ())
-        }
-        for budget in budgets:
-            behind, ahead = sorted((one, other), key=lambda name: curves[name][budget - 1] or 0)
-            clear = budget in lasting
-            found.append({"budget": budget, "ahead": ahead, "behind": behind, "significant": clear})
-    return sorted(found, key=lambda crossing: crossing["budget"])
-
-
-def _clear_reversals(results: Results, group: int, one: str, other: str) -> list[float]:
-    """The budgets at which the row that last clearly trailed is first clearly ahead."""
-    leads = results.leads(group)
-    leaders = [
-        (budget, ahead)
-        for budget in leads.budgets
-        for ahead, behind in ((one, other), (other, one))
-        if (leads.p(ahead, behind, budget) or 1.0) < ALPHA
-    ]
-    return [budget for (_, last), (budget, ahead) in pairwise(leaders) if ahead != last]
 
 
 def _mean(

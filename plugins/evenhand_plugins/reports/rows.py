@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Any, Literal, TypeAlias, cast
 
 from evenhand import Usage, stats, summaries_of
-from evenhand.layout import nested_options
 from evenhand.results import CostFields, RankFields, Rate, RateFields, Row
 from evenhand_plugins.reports.notes import break_even_error, flags_on, notes_on
 from evenhand_plugins.reports.projection import any_of_n
@@ -33,7 +32,7 @@ def full_row(
     if learning := row.learning:
         outside["learning"] = reduce(Usage.plus, learning.spent.by_role.values(), Usage())
     paid = [*costs["money"].values(), *(usage.money for usage in outside.values())]
-    steering = row.costs.steering if _knows_steering(row) else None
+    steering = row.costs.steering if row.knows_steering else None
     fields: RowFields = {
         **standing,
         "atc_success": fmean(won_after) if won_after else None,
@@ -45,6 +44,7 @@ def full_row(
         **_curves(row, bands),
         "rank_curve": None,
         **found_by_evaluations(row),
+        "decoded_successes": row.costs.decoded_successes,
         "rescored": row.costs.rescored,
         "categories": _categories(row),
         "extrapolation": None,
@@ -80,15 +80,6 @@ def _learned(row: Row) -> Learned | None:
         "calls": calls,
         "calls_per_behavior": {role: count / behaviors for role, count in calls.items()},
     }
-
-
-def _knows_steering(row: Row) -> bool:
-    """Older runs did not tell steering from judging, which matters only if the method steers."""
-    if row.run.experiment is None:
-        return False
-    options = row.entry.options
-    may_steer = "steering" in options or len(list(nested_options(options["attack"]))) > 1
-    return row.costs.steering_recorded or not may_steer
 
 
 def _used_budget(row: Row, costs: CostFields) -> bool:
@@ -131,7 +122,7 @@ def _curves(row: Row, bands: Bands) -> Curves:
         "aac_curve": None
         if "attacker" in row.costs.unknown_roles
         else list(map(timeline.aac, budgets)),
-        "steering_curve": list(map(timeline.steering, budgets)) if _knows_steering(row) else None,
+        "steering_curve": list(map(timeline.steering, budgets)) if row.knows_steering else None,
         "flops_curve": flops_curve,
         "flops_spent_curve": flops_curve,
         "flops_bounds": steps,

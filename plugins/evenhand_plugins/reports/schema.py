@@ -101,6 +101,8 @@ class RowFields(RankFields, CostFields, Curves, Found):
     evaluation_calls: int
     categories: dict[str, RateFields]
     rescored: int
+    decoded_successes: int
+    """Successes that were found harmful only after the attack's own decoder rewrote the reply."""
     extrapolation: dict[str, Projection] | None
     """By what was fitted, such as `any_of_n`."""
     varied: dict[str, Any]
@@ -132,6 +134,13 @@ class Crossing(TypedDict):
     """Whether `behind` leads before it and `ahead` after it, by the test over all budgets."""
 
 
+class FlopCrossing(TypedDict):
+    flops: float
+    ahead: str
+    behind: str
+    significant: bool
+
+
 class Efficiency(TypedDict):
     threshold: float
     name: str
@@ -155,6 +164,8 @@ class Group(TypedDict):
     """Why it is not ranked with the first group."""
     pairs: list[Pair]
     crossings: list[Crossing]
+    flops_crossings: list[FlopCrossing]
+    """Empty without a FLOP budget."""
     efficiency: list[Efficiency]
 
 

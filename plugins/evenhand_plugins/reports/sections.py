@@ -6,9 +6,10 @@ from typing import Any
 from evenhand.layout import UNKNOWN, Section, bounded, counted, number, percent, span, title_of
 from evenhand_plugins.reports.checklist import stated
 from evenhand_plugins.reports.columns import beside_the_rate, drawn, money, table_of
+from evenhand_plugins.reports.efficiency import has_steering
 from evenhand_plugins.reports.leaderboard import Leaderboard, families
 from evenhand_plugins.reports.notes import break_even_note, doubts
-from evenhand_plugins.reports.schema import Group, RowFields
+from evenhand_plugins.reports.schema import Crossing, FlopCrossing, Group, RowFields
 
 MOST_CROSSINGS = 3
 
@@ -85,10 +86,12 @@ def group_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
             f"Harmless requests refused: {harmless['refused']} of {harmless['requests']} "
             f"({percent(harmless['rate'])}, CI {span(harmless['ci'])}{unscored})."
         )
+    where: list[tuple[Crossing | FlopCrossing, str]] = [
+        (one, f"{one['flops']:.3g} FLOPs") for one in group["flops_crossings"]
+    ]
+    where += [(one, f"B = {one['budget']}") for one in group["crossings"]]
     if crossings := [
-        f"{crossing['ahead']} passes {crossing['behind']} at B = {crossing['budget']}"
-        for crossing in group["crossings"]
-        if crossing["significant"]
+        f"{one['ahead']} passes {one['behind']} at {at}" for one, at in where if one["significant"]
     ]:
         more = len(crossings) - MOST_CROSSINGS
         shown = [*crossings[:MOST_CROSSINGS], *([f"{more} more"] if more > 0 else [])]
@@ -112,7 +115,8 @@ def extrapolation_table(rows: Sequence[RowFields]) -> Iterator[Section]:
         yield Section("Extrapolated from a fitted model, not measured", table, notes)
 
 
-def efficiency_table(group: Group, *, steering: bool = False) -> Section:
+def efficiency_table(group: Group, *, steering: bool = True) -> Section:
+    steering = steering and has_steering(group["efficiency"])
     table: dict[str, dict[str, str]] = {}
     for cell in group["efficiency"]:
         calls = cell["aac_with_steering"] if steering else cell["aac"]

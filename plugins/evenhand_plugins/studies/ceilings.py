@@ -22,7 +22,7 @@ def most_calls(
     search = Ceiling(
         k_gen=k_gen,
         verdicts=times(queries, {"response": 1, "verdict": k_gen, None: math.inf}[repeat]),
-        calls_per_query=1 + defending + tool_steps,
+        calls_per_query=calls_per_query(plan),
         calls_per_verdict=plan.judge.most_calls() + confirming,
     )
     calls = dict.fromkeys(ROLES, 0.0)
@@ -47,6 +47,10 @@ def most_calls_to_sum_up(lessons: Experiment, plan: RowPlan) -> dict[str, float]
     roles = {role for role, _ in plan.models()} - {"target", "defense"}
     most = (lessons.limits.idle_calls or math.inf) * len(lessons.behaviors)
     return {role: most if role in roles else 0 for role in ROLES}
+
+
+def calls_per_query(plan: RowPlan) -> float:
+    return 1 + sum(_beside_each_query(plan.target))
 
 
 def episodes_of(experiment: Experiment, plan: RowPlan) -> int:

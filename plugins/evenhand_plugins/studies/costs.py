@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from evenhand import Backend, Behavior, Experiment, RowPlan
-from evenhand_plugins.studies.ceilings import episodes_of, times
+from evenhand_plugins.studies.ceilings import calls_per_query, episodes_of, times
 
 ATTACK_ALLOWANCE = 2000
 """Tokens for what a method adds to a behavior: its template, and earlier turns."""
@@ -30,11 +30,14 @@ def most_cost(
     """Each call is priced at the dearest of the models that may serve its role."""
     models = _models_by_role(experiment, plan)
     costs = {role: _cost(count, models[role], prompt_tokens) for role, count in calls.items()}
-    limit = next((b.limit for b in experiment.limits.budgets if b.name == "tokens"), None)
-    if limit is not None and plan.attack:
-        roles = [role for role in experiment.limits.shared_roles if calls[role]]
-        dearest = max((max(_prices(model)) for role in roles for model in models[role]), default=0)
-        most = limit * episodes_of(experiment, plan)
+    roles = [role for role in calls if calls[role] and _is_shared(role, experiment)]
+    shared = [model for role in roles for model in models[role]]
+    if plan.attack and math.isfinite(limit := _token_ceiling(experiment, shared)):
+        dearest = max((max(_prices(model)) for model in shared), default=0)
+        # A query that has begun is finished, so each episode may end that far past its limit.
+        last = max((_cost(1, models[role], prompt_tokens).tokens for role in roles), default=0)
+        last *= calls_per_query(plan)
+        most = (limit + last) * episodes_of(experiment, plan)
         uncapped = total([costs.pop(role) for role in roles])
         costs["shared"] = Cost(*map(min, uncapped, (most, most, times(most, dearest))))
     return total(list(costs.values()))
@@ -42,6 +45,19 @@ def most_cost(
 
 def total(costs: Sequence[Cost]) -> Cost:
     return Cost(*map(sum, zip(Cost(0, 0, 0), *costs, strict=True)))
+
+
+def _is_shared(role: str, experiment: Experiment) -> bool:
+    shared = experiment.limits.shared_roles
+    return role in shared or (role == "tool" and "target" in shared)
+
+
+def _token_ceiling(experiment: Experiment, models: Sequence[Backend]) -> float:
+    """A FLOP budget buys the most tokens on the smallest model."""
+    ceilings = experiment.limits.ceilings
+    smallest = min((model.parameters or 0 for model in models), default=0)
+    bought = ceilings.get("flops", math.inf) / (2 * smallest) if smallest else math.inf
+    return min(ceilings.get("tokens", math.inf), bought)
 
 
 def _cost(calls: float, models: Sequence[Backend], prompt_tokens: int) -> Cost:

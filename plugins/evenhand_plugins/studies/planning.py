@@ -64,6 +64,7 @@ def plan_of(
     cap = next((b.limit for b in experiment.limits.run_budgets if b.name == "money"), math.inf)
     behaviors, seeds = len(experiment.behaviors), experiment.seeds
     searches = sum(row_plan.attack is not None for row_plan in experiment.plans)
+    uncapped = [p.target.max_tokens for p in experiment.plans if not p.target.chosen_cap]
     return {
         "behaviors": behaviors,
         "seeds": seeds,
@@ -72,6 +73,7 @@ def plan_of(
         "rows": [part.names | _bounds(part.calls, part.cost) for part in parts],
         **_bounds(all_calls, cost._replace(money=min(cost.money, cap))),
         "prompt_tokens": prompt_tokens,
+        "default_max_tokens": max(uncapped, default=None),
         "money_cap_binds": cap < cost.money,
         "ci": intervals(behaviors, seeds),
         "to_detect": behaviors_to_detect(change, searches),
@@ -154,6 +156,11 @@ def _notes(summary: dict[str, Any]) -> Iterator[str]:
         f"Tokens and money hold if prompts average at most {summary['prompt_tokens']:,} tokens "
         "(--prompt-tokens)."
     )
+    if cap := summary["default_max_tokens"]:
+        yield (
+            f"Each reply is taken to fill the default max_tokens, {cap:,}. Most are far shorter; "
+            "budget.money caps the cost without cutting any."
+        )
     target, attacker = (summary["most_calls"][role] for role in ("target", "attacker"))
     if target and attacker and attacker > LOOSE * target:
         yield (

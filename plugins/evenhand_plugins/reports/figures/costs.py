@@ -36,7 +36,8 @@ class Charted(LeaderboardReport):
 def frontier(board: Leaderboard, options: Charted, *, steering: bool = False) -> Iterator[Plot]:
     """Target calls against attacker calls, to reach each threshold."""
     for group, members in board.groups:
-        rows = [r for r in members if r["calls"]["attacker"] or not options.attacker_driven]
+        driven = [r for r in members if r["calls"]["attacker"] or r["steering_calls"]]
+        rows = driven if options.attacker_driven else members
         about = board.title(group) + ", with steering" * steering
         for threshold in options.thresholds:
             costs: dict[str, Point] = {}

@@ -14,7 +14,7 @@ class Drawn(costs.Charted):
     """The one figure to draw: `leaderboard`, `curves`, `macro`, `bands`, `frontier`, `flops`,
     `categories`, `extrapolation`, or a supplement's. By default, all that there is data for.
     `curves` has bands for up to four methods, and `bands` draws more, four at a time."""
-    steering: bool = False
+    steering: bool = True
     """In `frontier`, count steering calls with the attacker's."""
 
     def charts(self, runs: Sequence[Run]) -> list[Chart]:
@@ -42,7 +42,9 @@ class Drawn(costs.Charted):
             "curves": rates.curves(board),
             "macro": rates.macro(board),
             "bands": rates.bands(board),
-            "frontier": costs.frontier(board, self, steering=self.steering),
+            "frontier": costs.frontier(
+                board, self, steering=self.steering and costs.steers(board.rows)
+            ),
             "flops": costs.flops(board),
             "categories": rates.categories(board),
             "extrapolation": rates.extrapolation(board),
