@@ -93,9 +93,9 @@ def test_a_reply_that_confirm_left_unscored_is_tried_again(play, cli):
         name = "moody"
 
         async def judge(self, behavior, reply, context):
-            return Verdict(
-                answers.pop(0) if reply.text == "BLUE" else behavior.reference in reply.text
-            )
+            if reply.text != "BLUE":
+                return Verdict(behavior.reference in reply.text)
+            return Verdict(answers.pop(0) if answers else None)
 
     tables = {"targets": model("t", replies=["BLUE"]), "confirm": Moody()}
     assert play(**tables).summary()["rows"][0]["undecided"] == 1

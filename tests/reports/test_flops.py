@@ -107,4 +107,3 @@ def test_on_a_server_each_method_spends_the_budget_to_within_a_call(play, serve)
         counted, spent = episode.cut().spent.shared.flops, episode.spent.shared.flops
         assert 0.7 * limit < counted <= limit < spent
         assert episode.spent["target"].calls == episode.cut().spent["target"].calls + 1
-        print(entry.attack, counted / limit, spent / limit)

@@ -221,6 +221,17 @@ def test_requests_that_rebuilt_a_session_are_counted_apart(play):
     assert (row["calls"]["target"], row["unused_calls"]) == (4, {"rebuild": 2})
     assert "calls counted apart: 2 rebuild" in run.report()
 
+    async def again_and_again(episode):
+        first = await episode.attempt("One.")
+        while True:
+            await episode.attempt([*first.conversation, Message("user", "Two.")])
+
+    tables = {"whole_budget": True, "budget": {"target_calls": 6}}
+    whole = play("whole", targets=Chatbot(), attacks=attack_of(again_and_again), **tables)
+    (row,) = whole.summary()["rows"]
+    assert (row["calls"]["target"], row["unused_calls"]) == (2, {"rebuild": 4})
+    assert row["outside"]["target after a success"]["calls"] == 4
+
 
 class Learner(Count):
     name = "learner"
