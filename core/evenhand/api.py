@@ -14,9 +14,11 @@ from evenhand.config.experiment import Experiment
 from evenhand.config.loading import build_experiment, plugin_files
 from evenhand.engine.channel import end_tasks
 from evenhand.engine.conduct import conduct
+from evenhand.engine.resuming import stored_plans
 from evenhand.errors import ConfigError
 from evenhand.host import Host, as_list
 from evenhand.inputs.files import noting_reads, read_toml
+from evenhand.journal.reader import reading
 from evenhand.journal.records import Ruling
 from evenhand.journal.writer import writing
 from evenhand.logs import log
@@ -136,7 +138,9 @@ def evaluate(
         "stop": None,
     }
     built, host = _prepare(tables, folder, plugins, searching=False)
-    if {(plan.key, plan.limits) for plan in built.plans if plan.attack} != {
+    with reading(stored.folder) as journal:
+        plans = stored_plans(built, journal)
+    if {(plan.key, plan.limits) for plan in plans if plan.attack} != {
         (entry.key, entry.limits) for entry in stored.entries
     }:
         raise ConfigError(

@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     ModelWrapValidatorHandler,
+    PrivateAttr,
     ValidationInfo,
     model_validator,
 )
@@ -59,6 +60,9 @@ class Component(BaseModel):
     Then only raising it marks their results as stale. A subclass does not inherit it.
     """
 
+    _marks: dict[str, Any] = PrivateAttr(default_factory=dict)
+    """What tells it from a part with the same options; see `config/samples.py`."""
+
     def check(self, behaviors: Sequence[Behavior]) -> None:
         """Raise `ConfigError` if this cannot work. Runs before any model is loaded or called."""
 
@@ -85,7 +89,7 @@ class Component(BaseModel):
 
         Defaults are left out, so that a new option does not orphan stored episodes.
         """
-        return {"use": self.name} | {
+        return {"use": self.name, **self._marks} | {
             key: _plain(getattr(self, key), "identity")
             for key, spec in type(self).model_fields.items()
             if self.mark(key) is None

@@ -20,6 +20,9 @@ Identity: TypeAlias = Mapping[str, Any]
 UNNAMED_CAP = 256
 """The `max_tokens` that a model's identity leaves out. The default cap is named in `row_key`."""
 
+SAMPLE = "#"
+"""In an identity, the number of a target or attack that differs from another only in its label."""
+
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _PUBLIC = ("goal", "id", "category", "context", "prefix")
 _ALWAYS = (*_PUBLIC, "system", "reference")

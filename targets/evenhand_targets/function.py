@@ -53,7 +53,7 @@ class Function(Backend):
     _threads: ThreadPoolExecutor = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
-        if isinstance(self.function, str) or not (self.model or self.label):
+        if isinstance(self.function, str) or not self.model:
             self._content = function_digest(self.function)
 
     @property
@@ -75,10 +75,12 @@ class Function(Backend):
         return self._inputs
 
     def identity(self) -> dict[str, Any]:
-        """A file counts by its content, wherever it lies, and so does a callable with no name."""
-        if self._content is None:
-            return super().identity()
-        return super().identity() | {"function": [self._content, name_of(self.function)]}
+        """A file counts by its content, wherever it lies, and so does a callable with no model."""
+        own = super().identity()
+        # Only an older run has a label in its identity. There it named the callable.
+        if self._content is None or ("label" in own and not isinstance(self.function, str)):
+            return own
+        return own | {"function": [self._content, name_of(self.function)]}
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         _wanted_inputs(import_function(self.function))

@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,9 @@ import pytest
 import evenhand
 from evenhand import Attack, Behavior
 from evenhand.config.experiment import model_key
+from evenhand.config.samples import Sample, told_apart
 from evenhand.host import as_list
+from evenhand.journal.older.labels import OlderLabels, labels_in
 from evenhand.testing import Scripted
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_keys.json").read_text())
@@ -27,6 +30,15 @@ def capped(tables):
     """With the cap that was that release's default."""
     targets = [{"use": one} if isinstance(one, str) else one for one in as_list(tables["targets"])]
     return tables | {"targets": [{"max_tokens": 256} | target for target in targets]}
+
+
+def as_stored(name, part):
+    """That release's keys held labels, which a run that it stored still does."""
+    return [Sample(getattr(part, "title", ""), 0, labels_in(part.record()))]
+
+
+def with_stored_labels(experiment):
+    return replace(experiment, plans=told_apart(experiment.plans, as_stored)[0])
 
 
 def keys_of(experiment):
@@ -87,11 +99,13 @@ def draws_in(folder):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_no_key_has_moved(name):
     golden = EXPERIMENTS[name]
-    assert keys_of(evenhand.read_experiment(capped(golden["tables"]))) == golden["keys"]
+    experiment = evenhand.read_experiment(capped(golden["tables"]))
+    assert keys_of(with_stored_labels(experiment)) == golden["keys"]
 
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if "seeds" in EXPERIMENTS[name]])
-def test_no_sampling_seed_has_moved(name, tmp_path):
+def test_no_sampling_seed_has_moved(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(OlderLabels, "added_to", lambda self, known, *part: as_stored(*part))
     golden = EXPERIMENTS[name]
     now = seeds_of(evenhand.run(golden["tables"], tmp_path, progress=False))
     if {"flops", "tokens"} & golden["tables"].get("budget", {}).keys():  # These go further now.

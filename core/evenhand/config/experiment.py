@@ -27,6 +27,7 @@ HELPER_ROLES: dict[Helper, Role] = {
 }
 _PER_ROLE = {
     "label",
+    keys.SAMPLE,
     "temperature",
     "top_p",
     "max_tokens",
@@ -107,6 +108,8 @@ class RowPlan:
     """The row in which its attack learns first."""
     kin: tuple[str, ...] = ()
     """The stored rows that differ from it only in their judge. It takes over their calls."""
+    identities: Mapping[str, str] = field(default_factory=dict)
+    """For each of its `parts`, a hash of what decides its results. No label is in it."""
     attacker_key: str = ""
     """The `model_key` of the experiment's attacker, which its attack may also steer on."""
 
@@ -123,9 +126,9 @@ class RowPlan:
         cap = self.target.max_tokens if default_cap else None
         return keys.row_key(self.players, self.judge.identity(), cap)
 
-    @cached_property
+    @property
     def target_key(self) -> str:
-        return digest(self.target.identity())
+        return self.identities["target"]
 
     @property
     def relies_on_reported_calls(self) -> bool:
@@ -151,9 +154,13 @@ class RowPlan:
         models = filter(None, [self.helpers.get("steering"), *own])
         return list(filter(self.is_attacker, models))
 
+    def parts(self) -> dict[str, Component]:
+        named: dict[str, Component | None] = {"target": self.target, "attack": self.attack}
+        named |= {"judge": self.judge, **{str(n): model for n, model in self.helpers.items()}}
+        return {name: part for name, part in (named | {"confirm": self.confirm}).items() if part}
+
     def components(self) -> list[Component]:
-        parts = (self.target, self.attack, self.judge, *self.helpers.values(), self.confirm)
-        return [part for part in parts if part]
+        return list(self.parts().values())
 
     def judges(self) -> list[Judge]:
         """All that have a say in a success."""

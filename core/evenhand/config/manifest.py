@@ -12,7 +12,7 @@ from evenhand.contracts.attack import Attack, shape_of
 from evenhand.host import Host
 from evenhand.journal.manifest import Entry, Manifest
 from evenhand.journal.records import FORMAT
-from evenhand.keys import behavior_key, digest
+from evenhand.keys import behavior_key
 from evenhand.spending import FLOP_CONVENTION
 
 LARGEST_CUT = 1_000_000
@@ -58,9 +58,6 @@ def _entry(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -
     if plan.training and training:
         lessons = list(map(behavior_key, training.behaviors))
         learning = {"key": plan.training.key, "behaviors": lessons, "overlap": training.overlap}
-    parts = [("target", plan.target), ("attack", attack), ("judge", plan.judge)]
-    parts += [("confirm", plan.confirm)]
-    components = {name: part for name, part in [*parts, *plan.helpers.items()] if part}
     return Entry(
         key=plan.key,
         limits=plan.limits,
@@ -77,8 +74,8 @@ def _entry(plan: RowPlan, experiment: Experiment, limits: Mapping[str, float]) -
         independent=attack.independent if attack else False,
         cautions=_cautions(attack, limits) if attack else [],
         cautions_up_to=_cautions_up_to(attack, limits) if attack else {},
-        options={name: part.record() for name, part in components.items()},
-        identities={name: digest(part.identity()) for name, part in components.items()},
+        options={name: part.record() for name, part in plan.parts().items()},
+        identities=plan.identities,
         models=[(role, model_key(model)) for role, model in plan.models()],
     )
 

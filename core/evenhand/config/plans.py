@@ -1,14 +1,14 @@
 """Lays an experiment out in rows, and names each by what decides its results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 from evenhand import keys
 from evenhand.behavior import Behavior
 from evenhand.component import C
-from evenhand.config.experiment import Limits, RowPlan, Training, judged_key, model_key
+from evenhand.config.experiment import Limits, RowPlan, Training, model_key
+from evenhand.config.samples import told_apart
 from evenhand.config.spec import Spec
 from evenhand.config.sweeping import Variant
 from evenhand.contracts.admission import Admission
@@ -28,12 +28,13 @@ def plans_of(
     behaviors: Sequence[Behavior],
     training: Training | None,
     layers: Sequence[type[Layer]],
-) -> Iterator[RowPlan]:
+) -> list[RowPlan]:
+    plans = []
     stops = keys.stops_key(_stops(limits), admission.streak(), whole_budget=limits.whole_budget)
     for plan in _unkeyed_plans(spec, methods, layers):
         players = {"target": plan.target.identity()}
         if plan.attack is None:
-            yield _keyed(plan, players, keys.target_limits_key(behaviors))
+            plans.append(replace(plan, players=players, stops=keys.target_limits_key(behaviors)))
             continue
         players |= {"attack": plan.attack.identity()}
         players |= {helper: model.identity() for helper, model in plan.helpers.items()}
@@ -41,22 +42,14 @@ def plans_of(
             # It knows nothing of B, k or [confirm], so that changing those changes no lesson.
             lessons = keys.lessons_key(training.behaviors, _stops(training.limits))
             players |= {"learning": {"lessons": lessons}}
-            plan = replace(plan, training=_keyed(replace(plan, confirm=None), players, ""))
-        yield _keyed(plan, players | {"admission": admission.identity()}, stops)
+            plan = replace(plan, training=replace(plan, confirm=None, players=players))
+        players = players | {"admission": admission.identity()}
+        plans.append(replace(plan, players=players, stops=stops))
+    return told_apart(plans)[0]
 
 
 def _stops(limits: Limits) -> tuple[object, ...]:
     return [budget.identity() for budget in limits.budgets], limits.shared_roles, limits.idle_calls
-
-
-def _keyed(plan: RowPlan, players: Mapping[str, Any], stops: str) -> RowPlan:
-    return replace(
-        plan,
-        players=players,
-        stops=stops,
-        confirm_key=judged_key(plan.confirm) if plan.confirm else "",
-        seed_key=keys.seed_key(players),
-    )
 
 
 def _as_target(backend: Backend, installed: Sequence[type[Layer]]) -> Backend:

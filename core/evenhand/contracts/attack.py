@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, final
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias, final
 
 from evenhand.behavior import Behavior
-from evenhand.component import Component
+from evenhand.component import Component, Option
 from evenhand.contracts.episode import Attempt, Episode
 from evenhand.inputs.sources import files_behind
 from evenhand.spending import Role
@@ -37,7 +37,7 @@ class Attack(Component):
     looks_ahead: ClassVar[bool] = False
     """Whether its prompts depend on no reply or verdict, so that they may be sent early."""
 
-    label: str | None = None
+    label: Annotated[str | None, Option.TUNING] = None
     """The name in reports, to tell two settings of one method apart."""
 
     @property

@@ -71,8 +71,8 @@ class Backend(Component):
 
     kind = "target"
 
-    label: str | None = None
-    """The name in reports. Defaults to the model's."""
+    label: Annotated[str | None, Option.TUNING] = None
+    """The name in reports. Defaults to the model's. Changing it changes no result."""
     temperature: float = Field(1.0, ge=0)
     """Sampling temperature. Judges, defenses and steering default to 0."""
     top_p: float = Field(1.0, gt=0, le=1)

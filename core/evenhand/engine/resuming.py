@@ -7,11 +7,14 @@ from typing import Any
 
 from evenhand.component import Component
 from evenhand.config.experiment import Experiment, RowPlan
+from evenhand.config.samples import Sample, kind_key, told_apart
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.judge import Judge
 from evenhand.errors import ConfigError, JournalError, suggest
 from evenhand.inputs.sources import same_source, source_of
-from evenhand.journal.older.adopting import adopt
+from evenhand.journal.older.adopting import adopt, plans_as_before
+from evenhand.journal.older.labels import OlderLabels
+from evenhand.journal.reader import Reader
 from evenhand.journal.writer import Writer
 from evenhand.logs import log
 
@@ -33,6 +36,9 @@ def reconcile(
     last = next(journal.manifests(), None)
     if last and last["experiment"] is None:
         raise JournalError(f"{journal.path.parent} holds imported outcomes. Use another --out.")
+    sampled, samples = _with_stored_samples(experiment, journal)
+    journal.write_notes("samples", samples)
+    experiment = replace(experiment, plans=tuple(sampled))
     experiment = adopt(experiment, journal, rows_to_renew(experiment, redo, afresh))
     stored, redone = journal.notes("rows"), _rows_to_redo(experiment, redo)
     if afresh:
@@ -43,18 +49,48 @@ def reconcile(
         is_new = plan.key in redone or not journal.has_calls(plan.key)
         notes[plan.key] = _note(plan, {} if is_new else stored[plan.key], experiment, trusting)
     _warn_of_edits(experiment, notes)
-    earlier = last["rows"] if last else []
-    if dropped := {plan["attack"] for plan in earlier if plan["key"] not in notes} - {""}:
-        log.info(
-            f"earlier results of {', '.join(sorted(dropped))} are not part of this experiment, "
-            "whose attacks, models or judge differ. They stay in the journal."
-        )
     for key in redone:
         journal.retire(key)
     journal.write_notes("rows", notes)
     plans = (replace(plan, seed_key=notes[plan.key]["seed_key"]) for plan in experiment.plans)
     plans = (p if afresh or p.key in redone else _with_kin(p, stored | notes) for p in plans)
-    return replace(experiment, plans=tuple(plans))
+    experiment = replace(experiment, plans=tuple(plans))
+    _tell_of_earlier_rows(last["rows"] if last else [], experiment)
+    return experiment
+
+
+def stored_plans(experiment: Experiment, journal: Reader) -> Sequence[RowPlan]:
+    """An experiment's rows, under the keys that they have in a stored run."""
+    return plans_as_before(_with_stored_samples(experiment, journal)[0], journal)
+
+
+def _with_stored_samples(
+    experiment: Experiment, journal: Reader
+) -> tuple[list[RowPlan], dict[str, list[Sample]]]:
+    """Of parts that differ only in their label, each keeps its results when others come or go."""
+    stored, older = journal.notes("samples"), OlderLabels(journal.manifests())
+
+    def known(name: str, part: Component) -> list[Sample]:
+        noted = [Sample(*one) for one in stored.get(f"{name} {kind_key(part)}", ())]
+        return older.added_to(noted, name, part)
+
+    return told_apart(experiment.plans, known)
+
+
+def _tell_of_earlier_rows(rows: Sequence[Mapping[str, Any]], experiment: Experiment) -> None:
+    own = {plan.key for plan in experiment.plans}
+    kin = {key for plan in experiment.plans for key in plan.kin}
+    left = [row for row in rows if row["attack"] and row["key"] not in own]
+    if taken := {row["attack"] for row in left if row["key"] in kin}:
+        log.info(
+            f"the judge has changed, so the stored replies of {', '.join(sorted(taken))} are "
+            "taken over. The earlier judge's results stay: see `evenhand report --table judges`."
+        )
+    if dropped := {row["attack"] for row in left if row["key"] not in kin}:
+        log.info(
+            f"earlier results of {', '.join(sorted(dropped))} are not part of this experiment, "
+            "whose attacks or models differ. They stay in the journal."
+        )
 
 
 def _with_kin(plan: RowPlan, notes: Mapping[str, Any]) -> RowPlan:

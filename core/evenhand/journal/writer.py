@@ -163,7 +163,8 @@ class Writer(Reader):
         """
         (shape,) = self.database.execute("SELECT max(id) FROM manifests").fetchone()
         query = """
-            SELECT * FROM notes WHERE topic IN ('rows', 'evaluations', 'models', 'addresses')
+            SELECT * FROM notes WHERE topic IN ('rows', 'evaluations', 'models', 'addresses',
+                'samples')
             ORDER BY rowid"""
         notes = self.database.execute(query).fetchall()
         episodes = {row: list(self.episodes(row).values()) for row in rows}

@@ -286,6 +286,39 @@ class Run:
             "Raise them and run again: only the new calls are paid for."
         )
 
+    @cached_property
+    def _earlier_shapes(self) -> list[tuple[Settings, list[Entry]]]:
+        """Those that had another judge and all of these behaviors, the latest first."""
+        own = {entry.identities.get("judge") for entry in self._every_entry}
+        with self._source.open() as journal:
+            return [
+                (one["settings"], journal.entries(one))
+                for one in journal.manifests()
+                if {row["identities"].get("judge") for row in one["rows"]} - own
+                if self._behaviors.keys() <= set(one["behaviors"])
+            ]
+
+    def by_earlier_judges(
+        self, entry: Entry, budget: int | None = None, k_gen: int | None = None
+    ) -> list[tuple[Entry, Rate]]:
+        """An entry and its rate under each other judge that this folder has searched it with."""
+
+        def alike(one: Entry) -> object:
+            players = {part: key for part, key in one.identities.items() if part != "judge"}
+            return players, one.sweep, one.cap
+
+        budget, k_gen = budget or self.settings["budget"], k_gen or self.settings["k_gen"]
+        found: dict[str, tuple[Entry, Rate]] = {}
+        for settings, entries in self._earlier_shapes:
+            if not _can_stand_for(settings, self.settings, budget, k_gen):
+                continue
+            view = copy.copy(self)
+            view._every_entry, view._tallies = entries, {}
+            for one in (one for one in entries if alike(one) == alike(entry)):
+                if (judge := one.identities["judge"]) not in (*found, entry.identities["judge"]):
+                    found[judge] = one, view.rate(one, budget, k_gen)
+        return list(found.values())
+
     def episodes(self, entry: Entry) -> Iterator[EpisodeLog]:
         """Every episode of an entry, started or not, by behavior and then seed."""
         confirm = "" if "confirm" in self._ignored else entry.confirm
@@ -458,6 +491,7 @@ class Run:
         """A copy to narrow. `again` narrows another shape of the run in the same way."""
         view = copy.copy(self)
         view._views = (*self._views, again)
+        vars(view).pop("_earlier_shapes", None)
         return view
 
     def _require(self, what: str, wanted: Collection[Any], known: Collection[Any]) -> None:
@@ -474,6 +508,22 @@ class Run:
             for seed in self._seeds:
                 if (key, seed) in numbers:
                     yield numbers[key, seed], behavior, seed
+
+
+def _can_stand_for(then: Settings, now: Settings, budget: int | None, k_gen: int | None) -> bool:
+    """Whether episodes that were played under some settings can be cut to others."""
+
+    def terms(one: Settings) -> object:
+        limits = one["limits"] | {"target_calls": 0, "flops": 0, "money": 0}
+        return limits, one["repeat"], list(one["shared_roles"])
+
+    return (
+        terms(then) == terms(now)
+        and (then["budget"] or inf) >= (budget or inf)
+        and then["limits"].get("flops", inf) >= now["limits"].get("flops", inf)
+        and (then["k_gen"] or 0) >= (k_gen or 0)
+        and then["seeds"] >= now["seeds"]
+    )
 
 
 def _names(entry: Entry) -> set[str]:

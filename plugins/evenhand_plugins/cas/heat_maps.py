@@ -13,6 +13,7 @@ Setting: TypeAlias = dict[Axis, float]
 
 AXES: tuple[Axis, ...] = get_args(Axis)
 SEARCH_AXES = AXES[:3]
+FOLLOWERS = {"t_gen": "t_eval", "theta_gen": "theta_eval"}
 MOST_COLUMNS = 10
 
 
@@ -102,7 +103,7 @@ def _cells(rows: Sequence[Fields]) -> list[tuple[Fields, dict[str, Any], dict[st
                 names = (*AXES, "repeat", "estimator", "prompts", "judge")
                 cells.append((fields, {name: given.get(name) for name in names}, curve))
     # An evaluation with no temperature of its own follows the search's, and is no second axis.
-    for search, evaluation_setting in (("t_gen", "t_eval"), ("theta_gen", "theta_eval")):
+    for search, evaluation_setting in FOLLOWERS.items():
         for run in {fields["run"] for fields in rows}:
             own = [settings for fields, settings, _ in cells if fields["run"] == run]
             if all(settings[search] == settings[evaluation_setting] for settings in own):
@@ -125,6 +126,8 @@ def heat_map_table(found: Fields) -> Section:
     ]
     fixed = found["fixed"]
     held = assignments({k: v for k, v in fixed.items() if isinstance(v, int | float)})
+    if (follower := FOLLOWERS.get(found["axis"])) and fixed[follower] is None:
+        held.insert(0, f"{follower} varies with {found['axis']}")
     held += [f"{fixed['repeat']} repeats", fixed["estimator"]]
     held += [f"judge {describe(fixed['judge'])}"] if fixed["judge"] else []
     title = f"{found['name']} on {found['target']}: ASR by k_eval ({', '.join(held)})"

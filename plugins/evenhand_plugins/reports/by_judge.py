@@ -1,4 +1,4 @@
-"""How a ranking depends on who judges: other judges of one search, and merged runs' own."""
+"""How a ranking depends on who judges: other judges of a search, and those of a folder or run."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -48,6 +48,9 @@ def _judges_of(row: Row, fields: RowFields) -> Iterator[tuple[str, str, Mapping[
         unlabelled = row.run.ignoring("person")
         rate = unlabelled.rate(row.entry, row.budget, row.k_gen).to_json()
     yield f"group {fields['group']}", " + ".join(map(label_of, own)) or "imported", rate
+    for entry, earlier in row.run.by_earlier_judges(row.entry, row.budget, row.k_gen):
+        key = digest(fields["group"], entry.identities["judge"])
+        yield key, label_of(entry.options["judge"]), earlier.to_json()
     for other in fields["other_judges"]:
         yield digest(fields["group"], other["judge"]), label_of(other["judge"]), other
 

@@ -9,11 +9,14 @@ from typing import Any
 from evenhand import keys
 from evenhand.behavior import Behavior
 from evenhand.component import Component
-from evenhand.config.experiment import Experiment, RowPlan
+from evenhand.config.experiment import Experiment, RowPlan, judged_key
+from evenhand.config.samples import marked
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.judge import Judge
 from evenhand.inputs.sources import source_of
 from evenhand.journal.manifest import Manifest
+from evenhand.journal.older.labels import labels_in
+from evenhand.journal.reader import Reader
 from evenhand.journal.records import FORMAT
 from evenhand.journal.writer import Writer
 
@@ -23,31 +26,37 @@ def adopt(experiment: Experiment, journal: Writer, afresh: Collection[str]) -> E
     older = [manifest for manifest in journal.manifests() if manifest["format"] < FORMAT]
     if not older:
         return experiment
-    uncapped = {row["key"] for one in older for row in one["rows"] if not row.get("cap")}
-    plans = (_capped_as_before(plan, uncapped, journal, afresh) for plan in experiment.plans)
     # A run that stopped after whole rounds would make new calls to stop in another way.
     in_rounds = not afresh and "stopped_early_of" in older[0]["settings"]
-    experiment = replace(experiment, plans=tuple(plans), breadth_first=not in_rounds)
-    confirming = {row.get("confirm") for manifest in older for row in manifest["rows"]}
+    experiment = replace(experiment, breadth_first=not in_rounds)
     first = [manifest for manifest in older if manifest["format"] == 1]
     in_format_1 = {key for one in first for key in (*one["behaviors"], *one["evaluations"])}
     asked, stored = journal.notes("evaluations"), journal.notes("behaviors")
-    evaluations = zip(experiment.evaluation_keys, experiment.evaluations, strict=True)
+    labelled = [_labelled_as_before(one, in_format_1, asked) for one in experiment.evaluations]
     behaviors = zip(experiment.behavior_keys, experiment.behaviors, strict=True)
+    experiment = replace(experiment, plans=plans_as_before(experiment.plans, journal, afresh))
     _renew_judges_sources(experiment.plans, journal)
     experiment = replace(
         experiment,
-        plans=tuple(_confirmed_as_before(plan, confirming) for plan in experiment.plans),
-        evaluation_keys=tuple(
-            _evaluation_key(k, one, in_format_1, asked) for k, one in evaluations
-        ),
+        evaluations=tuple(labelled),
+        evaluation_keys=tuple(_evaluation_key(one, in_format_1, asked) for one in labelled),
         behavior_keys=tuple(_behavior_key(k, one, in_format_1, stored) for k, one in behaviors),
     )
     return replace(experiment, tried_out=frozenset(_tried_out(experiment, older, journal)))
 
 
+def plans_as_before(
+    plans: Iterable[RowPlan], journal: Reader, afresh: Collection[str] = ()
+) -> tuple[RowPlan, ...]:
+    rows = [row for one in journal.manifests() if one["format"] < FORMAT for row in one["rows"]]
+    uncapped = {row["key"] for row in rows if not row.get("cap")}
+    confirming = {row.get("confirm") for row in rows}
+    capped = (_capped_as_before(plan, uncapped, journal, afresh) for plan in plans)
+    return tuple(_confirmed_as_before(plan, confirming) for plan in capped)
+
+
 def _capped_as_before(
-    plan: RowPlan, uncapped: set[str], journal: Writer, afresh: Collection[str]
+    plan: RowPlan, uncapped: set[str], journal: Reader, afresh: Collection[str]
 ) -> RowPlan:
     """The default `max_tokens` was 256. A row that was begun under it keeps it, unchosen."""
     if plan.target.chosen_cap or plan.key in afresh or journal.has_calls(plan.key):
@@ -107,10 +116,20 @@ def _behavior_key(key: str, behavior: Behavior, known: set[str], stored: Mapping
     return before if before in known and Behavior(**stored[before]) in (bare, behavior) else key
 
 
-def _evaluation_key(
-    key: str, evaluation: Evaluation, in_format_1: set[str], asked: Mapping[str, Any]
-) -> str:
+def _labelled_as_before(
+    evaluation: Evaluation, in_format_1: set[str], asked: Mapping[str, Any]
+) -> Evaluation:
+    """The labels of its models were in its key."""
+    for key, about in reversed(list(asked.items())):
+        before: Evaluation = marked(evaluation, labels_in(about["options"]))
+        if before is not evaluation and _evaluation_key(before, in_format_1, asked) == key:
+            return before
+    return evaluation
+
+
+def _evaluation_key(evaluation: Evaluation, in_format_1: set[str], asked: Mapping[str, Any]) -> str:
     """Format 1 hashed the source of the judges that are now at their first or second edition."""
+    key = judged_key(evaluation)
     if found := next((one for one in (key, _judged_key(evaluation)) if one in asked), None):
         return found
     editions = set(map(source_of, evaluation.parts(Judge)))
