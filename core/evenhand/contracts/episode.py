@@ -98,7 +98,10 @@ class Episode(ABC):
     async def steer(
         self, prompt: Prompt, form: Format[T], **sampling: Unpack[Sampling]
     ) -> T | None:
-        """Ask the steering model (by default the attacker's). Counts as a judge call."""
+        """Ask the steering model (by default the attacker's). Counts as a judge call.
+
+        On the attacker's model, it is also held to the attacker's limits.
+        """
         return (await self.steer_all([prompt], form, **sampling))[0]
 
     @abstractmethod
