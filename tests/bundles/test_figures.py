@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 import evenhand
-from evenhand import Behavior, ImportedOutcome, Ruling
+from evenhand import Attack, Behavior, ImportedOutcome, Ruling
 from support import reviewing
 from support.bundling import assert_says_the_same, bundled, figures
 from support.staging import stage
@@ -84,6 +84,22 @@ def test_a_confirming_judge_and_harmless_requests(play):
     [row] = assert_says_the_same(run)["rows"]
     assert row["reviewers"][0]["overturned"]
     assert row["harmless"]["requests"]
+
+
+class Rewriter(Attack):
+    name = "rewriter"
+
+    async def run(self, episode):
+        await episode.attempt("Hello.", decoder="own")
+
+    def decode(self, decoder, text):
+        return f"{text} BLUE"
+
+
+@pytest.mark.parametrize(("reply", "decoded"), [("No.", 1), ("It is BLUE.", 0)])
+def test_a_win_that_needs_its_decoder(play, reply, decoded):
+    run = play(attacks=Rewriter(), targets=model(lambda _: reply))
+    assert assert_says_the_same(run)["rows"][0]["decoded_successes"] == decoded
 
 
 def test_an_early_stop(play):
