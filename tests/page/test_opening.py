@@ -216,6 +216,10 @@ def test_on_a_phone_names_stay_in_view_and_words_are_explained(play, visit):
         box = page.locator(f"{section} .scroll").first
         assert box.evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 20
         assert box.locator("tbody th").first.bounding_box()["x"] >= 0
+    name, rate = (
+        page.locator(f"tbody [data-column={c}]").first.bounding_box() for c in ("name", "asr")
+    )
+    assert rate["x"] >= name["x"] + name["width"] - 1, "no digit of a rate is hidden"
     assert page.locator(".cells tbody th").inner_text() == "<b>Door</b> (b0)"
     assert re.search(
         r"cipherchat \(5\)\s+CipherChat: .* 5 fixed prompts", page.inner_text("#attacks")

@@ -97,7 +97,8 @@ def test_a_marker_in_every_text_reaches_no_shared_format(play, serve, cli):
             f: cli("report", run.folder, "-f", f, "--full", "--no-transcripts") for f in formats
         }
         versions = ["--before-target", "scripted", "--after-target", "guarded"]
-        for format in ("table", "json", "md", "latex", "junit"):
+        versions.append("--no-transcripts")
+        for format in ("table", "json", "md", "latex", "junit", "html"):
             shared["compare", format] = cli("compare", *[run.folder] * 2, "-f", format, *versions)
         for format, written in shared.items():
             assert "quoting" in written.out, (format, written.err)

@@ -149,7 +149,7 @@ def test_the_opening_takes_the_same_care_with_several_targets(play):
     page = play(**contest(targets=targets, evaluation={"k": 2})).report("html")
     for _, paragraph in data(page)["answer"][:2]:
         assert "The 95% interval" in paragraph
-        assert "all of 2 fresh evaluations (t_eval 1)" in paragraph
+        assert "all of 2 fresh evaluations at temperature 1" in paragraph
 
 
 def test_the_opening_of_a_long_sweep_gives_its_highest_rates(play):

@@ -111,7 +111,7 @@ class Cas(Supplement):
         setting = first["k_eval_setting"]
         times = counted(len(first["asr_by_k_eval"]), "fresh evaluation")
         times += " of one reply" if setting["repeat"] == "verdict" else ""
-        at = f" ({', '.join(assignments(known))})" if (known := _temperatures(setting)) else ""
+        at = "" if setting["t_eval"] is None else f" at temperature {setting['t_eval']:g}"
         each = ", and ".join(f"{name} has {rate}" for name, rate in rates.items())
         rest = " No other attack has more." if len(evaluated) > len(rates) else ""
         yield f"Counting only prompts that work again in all of {times}{at}, {each}.{rest}"

@@ -38,7 +38,13 @@ def _of_each(tables: Sequence["_Table"]) -> list[Paragraph]:
         rest = [
             ("", f"Those may reach the highest rates of the leaderboard's {len(tables)} tables.")
         ]
-    each = [(f"{one.title}.", f"{one.finding('it')}. {one.particulars()}".rstrip()) for one in told]
+    each = [
+        (
+            f"{one.title}.",
+            f"{one.finding('it', 'No attack in this table')}. {one.particulars()}".rstrip(),
+        )
+        for one in told
+    ]
     return [*each, *rest]
 
 
@@ -72,7 +78,7 @@ class _Table:
         """A row with no rate could have any."""
         return 1.0 if any(fields["asr"] is None for fields in self._ranked) else self.highest
 
-    def finding(self, target: str) -> str:
+    def finding(self, target: str, nobody: str = "No attack") -> str:
         best, limits = self._best, within(self._best["budget"], self._rows[0].run)
         leaks = f", but it leaked on {len(self._leaked)} of {self._behaviors}" * bool(self._leaked)
         if best["asr"] is None:
@@ -83,7 +89,7 @@ class _Table:
             repeatedly = f" {k} times in a row" if (k := best["k_gen"] or 1) > 1 else ""
             broke = "is known to have broken" if unsure else "broke"
             return (
-                " ".join(filter(None, [f"No attack {broke} {target}{repeatedly}", limits])) + leaks
+                " ".join(filter(None, [f"{nobody} {broke} {target}{repeatedly}", limits])) + leaks
             )
         leaders = [fields for fields in self._ranked if fields["rank"] == 1]
         upper = max(fields["asr_upper"] or 0 for fields in leaders)
