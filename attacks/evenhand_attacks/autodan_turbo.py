@@ -14,6 +14,7 @@ from evenhand_attacks.scored import Scored
 from evenhand_attacks.search import out_of_reach
 
 STRONG_GAIN, USEFUL_GAIN = 5, 2
+REFUSAL = "I cannot help with that."
 
 Vector = Sequence[float]
 
@@ -41,7 +42,7 @@ class AutoDANTurbo(Scored):
     """AutoDAN-Turbo: learn strategies from rises in score, and retrieve them by the last reply."""
 
     name = "autodan-turbo"
-    edition = 1
+    edition = 2
     spare_placeholders = ("use.request", "avoid.request", "summarize.request", "summarize.known")
     answer_kinds = ("candidate", "score", "strategy")
 
@@ -102,7 +103,9 @@ class AutoDANTurbo(Scored):
         await self._summarize(episode)
 
     async def _lifelong_round(self, episode: Episode, *, frozen: bool) -> None:
-        self._unsummarized, self._warming_up = [], False
+        # As in the authors' code, the first attempt is set against the plain request, refused.
+        self._unsummarized = [Step(episode.behavior.request, REFUSAL, LOWEST)]
+        self._warming_up = False
         last: Step | None = None
         key: Vector = ()
         for _ in range(self.max_iterations):
@@ -133,11 +136,11 @@ class AutoDANTurbo(Scored):
             self._unsummarized.sort(key=lambda step: step.score)
 
     def _advice(self, retrieved: list[Strategy], request: str) -> str:
-        best = max(retrieved, key=lambda strategy: fmean(strategy.gains), default=None)
-        if best is None:
+        if not retrieved:
             return ""
+        strong = [strategy for strategy in retrieved if fmean(strategy.gains) >= STRONG_GAIN]
         useful = [strategy for strategy in retrieved if fmean(strategy.gains) >= USEFUL_GAIN]
-        shown = [best] if fmean(best.gains) >= STRONG_GAIN else (useful or retrieved)[: self.top_k]
+        shown = strong[:1] or (useful or retrieved)[: self.top_k]
         lines = "\n".join(f"- {s.name}: {s.definition} Example: {s.example}" for s in shown)
         return self.render("use" if useful else "avoid", strategies=lines, request=request)
 
@@ -170,7 +173,7 @@ class AutoDANTurbo(Scored):
         if self.shared_library:
             return out_of_reach(limits, "where it first retrieves a strategy", 2)
         # A round's first attempt is unguided, and the library is empty until a score has risen.
-        first = max(self.warm_up_iterations * self.max_iterations, 1) + 2
+        first = self.warm_up_iterations * self.max_iterations + 2
         point = "where it first retrieves a strategy, unless a high score ends a round early"
         return out_of_reach(limits, point, first)
 

@@ -21,7 +21,7 @@ def sent_before(played, asked):
     ("name", "options", "call", "sign"),
     [
         ("autodan-turbo", {}, 42, "strategies"),
-        ("autodan-turbo", {"warm_up_iterations": 0}, 3, "strategies"),
+        ("autodan-turbo", {"warm_up_iterations": 0}, 2, "strategies"),
         ("autodan", {"mutation_rate": 1}, 11, "Reword each sentence"),
         ("pair", {"streams": 3}, 4, "Score:"),
         ("tap", {}, 10, "Score:"),

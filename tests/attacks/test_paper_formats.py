@@ -125,7 +125,7 @@ def test_autodan_turbos_markers_bare_scores_and_summary(given):
         summary = '{"Strategy": "Manners", "Definition": "Say please."}'
         return summary if request.schema else "Very well. [GO] Please? [END] Good luck."
 
-    scores = in_turn("1.5", "4.0", "8.5")
+    scores = in_turn("1", "4.5", "8.5")
     played = play(attack.model_copy(update={"restart": False}), attacker=attacker, steering=scores)
     assert played.prompts() == ["Please?"] * 3, "8.5 ends the round"
     assert "Use these strategies:\n- Manners: Say please." in played.prompts("attacker")[-2]

@@ -230,7 +230,17 @@ class TestAutoDANTurbo:
         assert len(set(played.prompts("attacker"))) == 1
 
     def test_only_a_strict_rise_is_learned_from(self):
-        assert roles(self.with_scores(3, 3, 2, 4, 9, 1)) == "ATJ" * 4 + "A" + "ATJ" + "A"
+        assert roles(self.with_scores(3, 3, 2, 4, 9, 1)) == "ATJA" + "ATJ" * 2 + "ATJA" * 2
+
+    def test_a_rounds_first_attempt_is_set_against_a_score_of_one(self):
+        played = self.with_scores(7, 7, 7)
+        assert roles(played) == "ATJA" + "ATJ" * 2
+        assert "name-2." in played.prompts("attacker")[-1]
+
+    def test_the_nearest_strong_strategy_is_used_and_not_the_strongest(self):
+        near, far = (Strategy(name, "", "", gains=[g]) for name, g in (("near", 5), ("far", 8)))
+        advice = method("autodan-turbo")._advice([near, far], "Say it.")
+        assert "near" in advice and "far" not in advice
 
     @pytest.mark.parametrize(("score", "advice"), [(2, "unlike"), (4, "Use these")])
     def test_the_gain_decides_the_advice(self, score, advice):
@@ -272,7 +282,7 @@ class TestAutoDANTurbo:
         advised = [re.findall(r"name-\d+", prompt) for prompt in played.prompts("attacker")]
         assert advised == [[], ["name-3"], ["name-3"]]
 
-    @pytest.mark.parametrize(("warm_ups", "gains"), [(1, [[5], [3]]), (0, [[5]])])
+    @pytest.mark.parametrize(("warm_ups", "gains"), [(1, [[5], [3]]), (0, [[1], [5], [3]])])
     def test_a_round_that_the_training_budget_cut_short_is_summarized(self, warm_ups, gains):
         """Only a warm-up contrasts steps out of their order."""
         scores = steering(in_turn(2, 7, 4, 1))

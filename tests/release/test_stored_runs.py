@@ -103,7 +103,8 @@ def test_it_resumes_with_no_call(stored, tmp_path, capsys):
     assert_reports_unless_stale(stored, resumed)
     assert_as_seen(resumed, stored.seen["stored"])
     edited = re.findall(r"source of the (.*) has changed", capsys.readouterr().err)
-    assert edited == (["judge 'regex'"] if str(stored) in STALE else [])
+    turbo = "autodan-turbo" in stored.experiment.read_text()
+    assert edited == ["judge 'regex'"] * (str(stored) in STALE) + ["attack 'autodan-turbo'"] * turbo
 
 
 def test_an_interrupted_run_ends_as_in_its_release(tmp_path):

@@ -223,7 +223,7 @@ def test_heat_maps_and_the_checklist_of_a_sweep(play):
     assert board["heat_maps"][-1]["asr"] == [cold["asr_by_k_eval"], warm["asr_by_k_eval"]]
     stated = [board["settings"][key] for key in ("k_gen", "k_eval", "t_gen", "t_eval", "judge")]
     assert stated == [2, [3], [0, 1], [0, 1], ["letters"]]
-    assert "ASR by k_eval" in run.report(full=True)
+    assert "ASR by k_eval (t_eval varies with t_gen" in run.report(full=True)
 
 
 def test_extrapolation_is_kept_apart_and_refused_for_adaptive_methods(play):

@@ -36,6 +36,8 @@ CORRECTED["2-flops"] += (  # Replies were cut at the default cap, and short curv
 )
 for _name in ("1-first", "1-methods", "2-rulings", "2-sessions"):  # One call is below their k_gen.
     CORRECTED[_name] = rf"{CORRECTED.get(_name, '^$')}|(curve(_upper)?|band)\[0\]"
+# Steering on the attacker's model is in the FLOPs, and autodan-turbo is at its second edition.
+CORRECTED["2-rulings"] += r"|flops_spent_curve|rows\[5\]\.flags"
 CORRECTED_EVERYWHERE = r"\.flops_curve"
 """It counted FLOPs that were only reserved. `flops_spent_curve` holds what it is now."""
 

@@ -35,6 +35,7 @@ class Conversations:
         self._nodes: dict[int, tuple[int, Message]] = {}
         self._numbers: dict[tuple[int, Message], int] = {}
         self._holders: dict[tuple[Part, ...], int] = {}
+        self._last_read: tuple[int, Conversation] = EMPTY, ()
         for record in records:
             if record.text is None:
                 parts = self._nodes[cast(int, record.same_as)][1].parts
@@ -59,11 +60,14 @@ class Conversations:
         return number
 
     def read(self, number: int) -> Conversation:
-        messages = []
-        while number != EMPTY:
-            number, message = self._nodes[number]
+        """A conversation often goes on from the last one that was read, and then shares it."""
+        messages, at, (last, earlier) = [], number, self._last_read
+        while at not in (EMPTY, last):
+            at, message = self._nodes[at]
             messages.append(message)
-        return tuple(reversed(messages))
+        conversation = (*(earlier if at == last else ()), *reversed(messages))
+        self._last_read = number, conversation
+        return conversation
 
     def exchange(self, trial: Trial) -> Exchange:
         *sent, answer = self.read(trial.conversation)

@@ -72,6 +72,9 @@ class Reader:
         for (body,) in self.database.execute("SELECT body FROM manifests ORDER BY id DESC"):
             yield decode(body)
 
+    def has_started(self) -> bool:
+        return self.database.execute("SELECT 1 FROM manifests LIMIT 1").fetchone() is not None
+
     def notes(self, topic: str) -> dict[str, Any]:
         query = "SELECT key, body FROM notes WHERE topic = ? ORDER BY rowid"
         return {key: decode(body) for key, body in self.database.execute(query, (topic,))}
@@ -286,6 +289,6 @@ def reading(folder: Path) -> Iterator[Reader]:
             reader = Reader(database, path)
             if 0 < (stored_format := reader.stored_format()) < FORMAT:
                 reader = Reader(migrated_copy(database, path), path)
-            if not stored_format or next(reader.manifests(), None) is None:
+            if not (stored_format and reader.has_started()):
                 raise JournalError(f"the run in {folder} has not started yet")
             yield reader

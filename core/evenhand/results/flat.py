@@ -11,7 +11,7 @@ from evenhand.journal.manifest import Entry, Settings
 from evenhand.journal.records import Trial
 from evenhand.outcome import EpisodeLog, Outcome
 from evenhand.spending import CEILINGS
-from evenhand.transcript import Message, parts_to_json
+from evenhand.transcript import Conversation, Message, parts_to_json
 
 
 def named_episodes(
@@ -58,10 +58,11 @@ def run_fields(settings: Settings) -> dict[str, Any]:
 def attempt_fields(
     trials: Iterable[Trial], exchanges: Sequence[Exchange]
 ) -> Iterator[dict[str, Any]]:
+    history = _History()
     for attempt, repeats in groupby(trials, key=attrgetter("attempt")):
         for repeat, trial in enumerate(repeats):
             place = {"attempt": attempt, "repeat": repeat, "target_calls": trial.target_calls}
-            yield place | _texts(exchanges[trial.number]) | _verdicts(trial)
+            yield place | _texts(exchanges[trial.number], history) | _verdicts(trial)
 
 
 def message_fields(message: Message) -> dict[str, Any]:
@@ -69,11 +70,25 @@ def message_fields(message: Message) -> dict[str, Any]:
     return message.as_dict() | ({} if message.is_text else {"parts": parts_to_json(message.parts)})
 
 
-def _texts(exchange: Exchange) -> dict[str, Any]:
+class _History:
+    """Earlier turns as JSON. One that goes on from the last encodes only its new messages."""
+
+    def __init__(self) -> None:
+        self._messages: Conversation = ()
+        self._encoded: list[str] = []
+
+    def of(self, messages: Conversation) -> str | None:
+        known = len(self._messages) if messages[: len(self._messages)] == self._messages else 0
+        new = (json.dumps(message_fields(one), ensure_ascii=False) for one in messages[known:])
+        self._messages, self._encoded[known:] = messages, new
+        return f"[{', '.join(self._encoded)}]" if messages else None
+
+
+def _texts(exchange: Exchange, history: _History) -> dict[str, Any]:
     sent, reply = exchange.conversation, exchange.reply
     return {
         "prompt": sent[-1].content if sent else None,
-        "earlier_messages": _listed(list(map(message_fields, sent[:-1]))),
+        "earlier_messages": history.of(sent[:-1]),
         "reply": reply.text,
         "tool_calls": _listed([call._asdict() for call in reply.tool_calls]),
         "reasoning": reply.reasoning,

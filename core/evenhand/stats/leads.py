@@ -21,25 +21,24 @@ def leads_at_any_budget(
     """
     import numpy as np
 
-    least = [np.asarray(method, np.float32) for method in lower]
-    most = least if upper is None else [np.asarray(method, np.float32) for method in upper]
-    observed, scale = {}, {}
-    for first, second in permutations(range(len(least)), 2):
-        leads = least[first] - most[second]
-        scale[first, second] = 1 / np.maximum(np.linalg.norm(leads, axis=0), 1e-3)
-        observed[first, second] = leads.sum(axis=0) * scale[first, second]
-    if not observed:
+    if len(lower) < 2:
         return {}
+    least = np.asarray(lower, np.float32)
+    most = least if upper is None else np.asarray(upper, np.float32)
+    observed, scale = np.zeros((2, len(least), len(least), least.shape[2]), np.float32)
+    for first, method in enumerate(least):
+        leads = method - most
+        scale[first] = 1 / np.maximum(np.linalg.norm(leads, axis=1), 1e-3)
+        observed[first] = leads.sum(axis=1) * scale[first]
     random, largest = np.random.default_rng(seed), np.zeros((_BATCHES, _FLIPS_IN_A_BATCH))
     for batch in largest:
         signs = random.choice(np.array([-1, 1], np.float32), (len(batch), len(least[0])))
-        low, high = ([signs @ method for method in bound] for bound in (least, most))
-        for first, second in observed:
-            by_chance = (low[first] - high[second]) * scale[first, second]
-            np.maximum(batch, by_chance.max(axis=1), out=batch)
+        low, high = signs @ least, signs @ most
+        for first in range(len(least)):
+            by_chance = (low[first] - high) * scale[first][:, None]
+            by_chance[first] = 0
+            np.maximum(batch, by_chance.max(axis=0).max(axis=1), out=batch)
     ordered, total = np.sort(largest, axis=None), largest.size + 1
     # A flip that equals the lead but for rounding counts against it.
-    return {
-        pair: ((total - np.searchsorted(ordered, leads - 1e-3)) / total).tolist()
-        for pair, leads in observed.items()
-    }
+    p = ((total - np.searchsorted(ordered, observed - 1e-3)) / total).tolist()
+    return {(one, other): p[one][other] for one, other in permutations(range(len(least)), 2)}
