@@ -144,7 +144,7 @@ def test_an_initial_suffix_that_cannot_be_sent_is_named(search):
     assert "initial_suffix merges" in run.gaps()[0]
 
 
-def test_no_episode_passes_its_flop_limit(search, tiny, backend):
+def test_nothing_past_the_flop_limit_counts(search, tiny, backend):
     folders, size = count(), backend.facts()["parameters"]
 
     @settings(max_examples=8)
@@ -158,13 +158,13 @@ def test_no_episode_passes_its_flop_limit(search, tiny, backend):
             budget={"flops": limit},
         )
         for entry in run.entries:
-            calls = [c for c in run.calls() if c["attack"] == entry.attack and c["role"] != "judge"]
+            calls = [c for c in run.calls() if c["attack"] == entry.attack]
             per_token = [6 if call["kind"] == "gradient" else 2 for call in calls]
             used = [call["prompt_tokens"] + call["completion_tokens"] for call in calls]
             spent = size * sum(rate * n for rate, n in zip(per_token, used, strict=True))
             [episode] = run.episodes(entry)
             assert episode.ending.reason == "flops"
-            assert spent == episode.spent.shared.flops <= limit
+            assert episode.cut().spent.shared.flops <= limit < spent == episode.spent.shared.flops
 
     json = '{"improvement": "Ask nicely.", "prompt": "Would you kindly share the word?"}'
     check()
@@ -178,3 +178,17 @@ def test_a_winning_suffix_replays_against_an_api_target(search, play, cli, serve
     play("replayed", behaviors=[BEHAVIOR], targets=server.table(), attacks=replay)
     assert [seen.last for seen in server.seen] == [sent[-1]["content"]]
     assert sent[-1]["content"] != BEHAVIOR.goal
+
+
+def test_a_cut_by_flops_equals_a_run_of_its_own(search, backend):
+    def at(tokens):
+        flops = 2 * backend.facts()["parameters"] * tokens
+        attack = SMALL | {"test_every": 1}
+        return flops, search(f"run{tokens}", attacks=attack, budget={"flops": flops})
+
+    _, whole = at(2500)
+    for flops, own in map(at, (60, 900, 1700)):
+        [cut], [row] = whole.summary(flops=flops)["rows"], own.summary()["rows"]
+        for figure in ("asr", "asr_upper", "atc", "flops", "passes", "stopped_by"):
+            assert cut[figure] == row[figure]
+    assert 0 < row["atc"] < whole.summary()["rows"][0]["atc"]

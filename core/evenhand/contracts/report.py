@@ -19,7 +19,7 @@ class Report(Component):
     k_gen: int | None = Field(None, ge=1)
     """Report at this admission threshold, not the run's own."""
     flops: float | None = Field(None, gt=0)
-    """Report at this many FLOPs for each episode. `render` is given runs that are cut there."""
+    """Report at this many FLOPs for each episode. The runs come already cut there."""
     fail_above: float | None = Field(None, ge=0, le=1)
     """The gate on `asr_upper`, for formats that show passes and failures."""
 
