@@ -111,7 +111,7 @@ def members(name: str) -> Iterator[str]:
     for key in {**inspect.get_annotations(cls), **vars(cls)}:
         member = vars(cls).get(key)
         member = getattr(cls, key) if isinstance(member, classmethod) else member
-        if key.startswith("_") or hasattr(member, "__final__"):
+        if key.startswith(("_", "model_post_init")) or hasattr(member, "__final__"):
             continue
         if key in about:
             rows.append((f"`{key}`", " ".join(about[key].split())))
