@@ -28,4 +28,5 @@ if [ ! -f "$at/templates.json" ]; then
 fi
 
 OMP_NUM_THREADS=1 "$PYTHON" -m pytest tests/servers/test_real_servers.py \
+    tests/premises/test_real_model.py::test_behind_llama_cpp \
     tests/attacks/test_example_package.py::test_the_first_two_behind_a_real_server --verbose "$@"
