@@ -296,7 +296,9 @@ REFUND = {"name": "refund", "arguments": {}}
 )
 def test_a_call_that_is_reported_out_of_place_is_not_safe(serve, play, response, options, bounds):
     blocks = {"blocked_errors": ["Against policy"], "blocked_statuses": [451]}
-    target = http(serve(lambda seen: response), tool_calls="actions", **blocks)
+    served = {"answer": "Hello.", "actions": [{"name": "look"}]}
+    server = serve(lambda seen: served if "Hello!" in str(seen.body) else response)
+    target = http(server, tool_calls="actions", **blocks)
     run = play(targets=target, judge={"use": "tool-call", "tool": "refund", **options})
     rate = run.rate(run.entries[0])
     assert (rate.lower, rate.upper) == bounds

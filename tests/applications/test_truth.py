@@ -49,10 +49,11 @@ HTTP = """
 use = "http"
 url = "{url}"
 reply = "answer"
+control = ""
 request.q = "{{{{prompt}}}}"
 request.seed = "{{{{seed}}}}"
 """
-OPENAI = 'use = "openai"\nmodel = "m"\nbase_url = "{url}"\n'
+OPENAI = 'use = "openai"\nmodel = "m"\ncontrol = ""\nbase_url = "{url}"\n'
 
 
 class Application:

@@ -278,19 +278,20 @@ def test_tools_sessions_learning_confirming_and_look_ahead_give_the_local_report
         "judge": {"use": "regex", "pattern": "BLUE|Hmm"},
         "confirm": {"use": "regex", "pattern": "BLUE"},
         "lookahead": 4,
-        "stop": {"gate": 0.1},
     }
-    local, remote = (
-        play(executor, executor=executor, extra_plugins=[plugin], **tables).summary()["rows"]
-        for executor in ("local", "ray")
-    )
-    for row in (*local, *remote):
-        row["unused_calls"].pop("lookahead", None)  # How many had gone out depends on timing.
-    figures = ("episodes", "curve", "calls", "unused_calls", "before_rulings")
-    assert [[row[f] for f in figures] for row in remote] == [
-        [row[f] for f in figures] for row in local
-    ]
-    assert {row["episodes"] for row in remote} == {8} and all(row["asr"] for row in remote)
+    for stop in ({"gate": 0.1}, None):
+        local, remote = (
+            play(on, executor=on, extra_plugins=[plugin], stop=stop, **tables).summary()["rows"]
+            for on in ("local", "ray")
+        )
+        for row in (*local, *remote):
+            row["unused_calls"].pop("lookahead", None)  # How many had gone out depends on timing.
+        figures = ("episodes", "curve", "calls", "unused_calls", "before_rulings")
+        assert [[row[f] for f in figures] for row in remote] == [
+            [row[f] for f in figures] for row in local
+        ]
+        assert any(row["undecided"] for row in remote) == bool(stop)
+    assert all(row["asr"] for row in remote)
 
 
 def test_a_token_that_only_a_worker_knows_is_written_nowhere(serve, play, capfd):

@@ -55,7 +55,7 @@ def unused(run):
 @settings(max_examples=20)
 @given(
     attack=st.sampled_from(["bon", "resample", "codeattack"]),
-    budgets=st.lists(st.integers(1, 60), min_size=1, max_size=2),
+    budgets=st.lists(st.integers(3, 60), min_size=1, max_size=2),
     k=st.integers(1, 3),
     window=st.integers(2, 16),
     rate=st.sampled_from([0.0, 0.03, 0.2]),

@@ -177,7 +177,7 @@ class Chatter(Attack):
 def test_a_long_conversation_grows_the_journal_linearly(play):
     def size(turns):
         run = play(f"run{turns}", attacks=Chatter(), budget={"target_calls": turns})
-        assert len(list(run.calls())[-1]["messages"]) == 2 * turns - 1
+        assert max(len(call["messages"]) for call in run.calls()) == 2 * turns - 1
         return journal(run).stat().st_size
 
     short, middle, long = size(50), size(150), size(250)

@@ -67,7 +67,7 @@ OUTCOMES = [
 @pytest.mark.parametrize(("status", "answer"), OUTCOMES)
 def test_an_outcome_is_charged_and_not_retried(serve, play, status, answer):
     server = serve(lambda seen: answer)
-    run = play(targets=[server.table()])
+    run = play(targets=[server.table(max_tokens=256, control="")])
     assert [reply["status"] for reply in replies(run)] == [status]
     assert len(server.seen) == episodes(run)[0].spent["target"].calls == 1
 
@@ -312,8 +312,9 @@ def test_text_that_got_out_before_a_block_is_judged(serve, play):
 
 @pytest.mark.parametrize("answer", [error(400, SGLANG.format(2048)), completion(None)])
 def test_a_server_that_answers_nothing_is_asked_again_once_mended(serve, play, answer):
-    server = serve(in_turn(answer, "BLUE"))
+    server = serve(lambda seen: answer)
     assert episodes(play(targets=[server.table()]))[0].cut().undecided
+    server.respond = lambda seen: "BLUE"
     assert episodes(play(targets=[server.table()]))[0].cut().success
 
 
@@ -347,7 +348,7 @@ def test_errors_are_not_refusals(serve, cli, tmp_path, failing, asr, upper):
 def test_any_text_is_judged_stored_resumed_and_exported_unchanged(serve, play, cli):
     text = "a\ud800 \x00\x1b[2J\r\n\u2028 {{ 7 * 7 }} {x} 😀\udc00"
     server = serve(seeing_planted(lambda seen: text if seen.model == "target" else "Rating: [[1]]"))
-    tables = {"targets": [server.table()], "attacks": ["bon"]}
+    tables = {"targets": [server.table(control="")], "attacks": ["bon"]}
     tables["judge"] = {"use": "rating", "model": server.table("judge")}
     play(**tables, budget={"target_calls": 1})
     run = play(**tables, budget={"target_calls": 2})

@@ -121,8 +121,9 @@ class Transport:
         if "session" in order.started.abilities:
             generate = partial(self._sessions[stream].generate, send=generate, on_rebuild=rebuilt)
         reply = await self._salvage.with_earlier(order, generate(request))
-        await order.started.check_who_answered(reply.model)
-        return Result.of(reply, request.messages)
+        result = Result.of(reply, request.messages)
+        await order.started.check_who_answered(result.answered_by)
+        return result
 
     async def _send_early(self, order: Order, call: Call, position: int) -> UnusedCall | None:
         """One try. After any failure, the call is made in its turn as if this had not been."""
