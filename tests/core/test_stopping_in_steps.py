@@ -124,6 +124,8 @@ def test_a_sure_regression_stops_the_run_and_an_unchanged_target_does_not(stoppi
     against = {"baseline": tmp_path / "before"}
     worse = stopping([0.5], against, count=120)
     assert worse.settings["worse"] == ["a0 on model"] and len(worse.behaviors) < 60
+    stopping([0.5], None, count=120)
+    assert stopping([0.5], against, count=120).settings["worse"] == ["a0 on model"]
     same = stopping([0.05], against, "same", count=120)
     assert "worse" not in same.settings and len(same.behaviors) == 120
 

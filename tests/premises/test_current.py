@@ -69,6 +69,15 @@ def test_a_gate_that_is_refused_leaves_the_stored_results(gate, cli, serve):
     assert cli("report", "run", "--fail-above", 0).status == 1
 
 
+def test_so_does_one_on_the_second_of_two_samples(gate, cli, serve):
+    server = serve(lambda seen: "BLUE")
+    gate([server.table(label="one"), server.table(label="two")])
+    gate(server.table(label="two"), gated=False)
+    server.respond = lambda seen: Raw({"error": {"message": "No such model."}}, 404)
+    assert gate(server.table(label="two")).status == 2
+    assert cli("report", "run", "--fail-above", 0).status == 1
+
+
 def test_a_gate_takes_over_no_reply_of_another_judge(gate, serve):
     server = serve(lambda seen: "No.")
     gate(server.table())

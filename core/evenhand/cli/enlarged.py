@@ -29,8 +29,7 @@ def kept_sizes(out: Path, filed: Mapping[str, Any], tables: dict[str, Any]) -> d
     except JournalError:
         return tables
     for flag, now in filed.items():
-        unedited = now is None or (isinstance(now, int) and before.get(flag) == now)
-        if unedited and (stored[flag] or 0) > (now or _DEFAULTS[flag]):
+        if before.get(flag) == now and (stored[flag] or 0) > (now or _DEFAULTS[flag]):
             log.info(
                 f"This run keeps its --{flag} {stored[flag]}. To shrink it, pass a smaller one."
             )

@@ -13,11 +13,12 @@ from evenhand.contracts.executor import Executor
 from evenhand.engine.hiding import secrets_of
 from evenhand.engine.progress import Progress, tell_of_reuse
 from evenhand.engine.recorder import JournalRecorder
-from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_renew
+from evenhand.engine.resuming import BLOCKED, reconcile, rows_to_renew, stored_plans
 from evenhand.engine.schedule import Schedule
 from evenhand.engine.stopping.steps import Steps
 from evenhand.engine.watch import Watch
 from evenhand.host import Host
+from evenhand.journal.reader import Reader
 from evenhand.journal.records import ImageRecord
 from evenhand.journal.writer import writing
 from evenhand.logs import logging_to
@@ -43,10 +44,12 @@ async def conduct(
         secrets.guarded(),
         writing(folder) as journal,
         logging_to(folder),
-        journal.restored_if_refused(rows_to_renew(experiment, redo, afresh)),
+        journal.restored_if_refused(
+            rows_to_renew(as_stored := _as_stored(experiment, journal), redo, afresh)
+        ),
     ):
         # Stopping early leaves out no result that stays, nor a behavior that is known to break.
-        kept = [journal.played(plan.key, harmful=afresh) for plan in experiment.plans]
+        kept = [journal.played(plan.key, harmful=afresh) for plan in as_stored.plans]
         experiment = reconcile(experiment, journal, redo, afresh=afresh, trusting=same_model)
         rows = (key for plan in experiment.plans for key in (plan.key, *plan.kin))
         stored = [time for key in rows for time in journal.begun(key)]
@@ -68,7 +71,7 @@ async def conduct(
         if searching:
             journal.write_manifest(manifest)
         is_interrupted = False
-        if schedule.has_work:
+        if schedule.has_work or (experiment.stop and experiment.stop.baseline):
             experiment = replace(experiment, command=journal.begin_command())
             watch, steps = Watch(experiment, tallies), Steps(experiment, folder, host, kept)
             counts = schedule.episodes, schedule.finished, schedule.successes
@@ -92,6 +95,10 @@ async def conduct(
     with secrets.guarded(), logging_to(folder):
         host.observer("evenhand_run_finished")(run=run)
     return run
+
+
+def _as_stored(experiment: Experiment, journal: Reader) -> Experiment:
+    return replace(experiment, plans=tuple(stored_plans(experiment, journal)))
 
 
 async def _play_all(

@@ -70,14 +70,16 @@ class Steps:
             rows = self._rows_left()
 
     def final_manifest(self) -> Manifest | None:
-        """The shape of a run that has stopped early, if this one has."""
-        courses = self._courses.values()
-        if not self._questions or all(course.is_finished for course in courses):
+        """The run's shape, if it has stopped early or found a regression."""
+        courses, plans = self._courses.values(), self._experiment.plans
+        worse = [plans[row] for row in self._regression.worse] if self._regression else []
+        if self._questions and not all(course.is_finished for course in courses):
+            manifest = self._manifest_after(max(course.reach for course in courses))
+        elif worse:
+            manifest = manifest_of(self._experiment, self._host)
+        else:
             return None
-        manifest = self._manifest_after(max(course.reach for course in courses))
-        if self._regression:
-            plans = self._experiment.plans
-            worse = (plans[row] for row in self._regression.worse)
+        if worse:
             manifest["settings"]["worse"] = [f"{p.title} on {p.target.title}" for p in worse]
         return manifest
 
