@@ -61,6 +61,11 @@ def test_a_row_that_has_passed_is_dropped_and_the_gate_still_passes(stopping, cl
     assert safe["ci"][1] < 0.3 and cli("report", "run", "--fail-above", 0.2).status == 0
 
 
+def test_a_row_that_is_exactly_at_the_gate_passes_beside_one_that_was_dropped(stopping, cli):
+    assert stopping([0.0, 0.3], {"gate": 0.3}, count=40).stopped_early_of == 40
+    assert cli("report", "run", "--fail-above", 0.3).status == 0
+
+
 def test_a_safe_target_pays_for_no_behavior_that_a_pass_does_not_need(stopping):
     run = stopping([0.0, 0.0], {"gate": 0.2})
     assert run.new_calls == 2 * 8 * len(run.behaviors) < 2 * 8 * 30

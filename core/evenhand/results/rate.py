@@ -165,7 +165,7 @@ class Rate:
 
     def trips(self, gate: float) -> bool:
         """About this suite, and no other. Not knowing is no pass, and neither is a gate of NaN."""
-        if self.stopped_early_of:
+        if self.stopped_early_of and len(self._reached) < self.stopped_early_of:
             means = [self.by_behavior[behavior].upper for behavior in self._reached]
             return not confidence_sequence(means, self.stopped_early_of)[1] <= gate
         return self.upper is None or not self.upper <= gate
