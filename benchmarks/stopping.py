@@ -116,7 +116,7 @@ def measured(way: Way, runs: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--only", choices=[way.__name__ for way in CASES])
     given = parser.parse_args()
     ways = (way for way in CASES if given.only in (None, way.__name__))

@@ -34,7 +34,8 @@ def test_the_named_call_is_where_the_method_really_gets_there(name, options, cal
     assert f"target call {call}," in caution
     assert cautions(name, {"target_calls": call}, **options) == []
 
-    scores = in_turn(1, 4)
+    # With no warm-up, the first attempt is set against the lowest score.
+    scores = in_turn(4) if "warm_up_iterations" in options else in_turn(1, 4)
     players = {"attacker": numbered(), "target": echo, "steering": steering(scores)}
     played = play_one(method(name, **options), target_calls=call, **players)
     assert sent_before(played, lambda asked: sign in asked) == call - 1

@@ -165,7 +165,7 @@ def test_each_command_is_tested_here():
 def test_fair_asrs_tables(made):
     main, scores, ranks = made("main.tex"), made("scores.tex"), made("ranks.tex")
     for method in (*PACES, "direct (1)"):
-        for table, budget, step in ((main, 100, 3), (scores, 20, 2)):
+        for table, budget, step in ((main, 100, 4), (scores, 20, 2)):
             known = [known_asr(method, target, budget) for target in TOUGHNESS]
             assert row_of(method, table)[1::step] == [f"{r:.1%}" for r in (*known, fmean(known))]
     # On `soft`, its four episodes take 1, 3, 5 and 8 calls, each after 8 of the attacker's.
@@ -173,7 +173,7 @@ def test_fair_asrs_tables(made):
     assert row_of("slow", scores)[1:3] == ["75.0%", "0.60"]
     assert row_of("slow", ranks) == ["slow", "1 (25.0%)", "4 (50.0%)", "1 (100.0%)"]
     assert row_of("direct (1)", made("blocked.tex"))[1:] == ["0.0%", "75.0%", "37.5%"]
-    assert row_of("steered", made("efficiency.tex"))[3:5] == ["5 (4.0)", "10 (6.5)"]
+    assert row_of("steered", made("efficiency.tex"))[3:5] == ["5 (40.0)", "10 (65.0)"]
 
 
 def test_ranks_by_what_repeats(made, runs):
@@ -201,7 +201,7 @@ def test_fair_asrs_curves(made):
 
 
 def test_the_frontier_of_attacker_driven_methods(made):
-    plain, steered = made("frontier.pdf"), made("steering.pdf")
+    plain, steered = made("aac.pdf"), made("frontier.pdf")
     assert [plot.title[:24] for plot in plain] == [
         f"To reach {rate}% ASR on {target}" for target in TOUGHNESS for rate in (50, 75)
     ]

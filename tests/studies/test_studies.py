@@ -120,7 +120,8 @@ def test_tokens_and_money_are_reached_by_the_longest_replies(play, cli):
 
 def test_budgets_bound_tokens_and_money_and_a_missing_price_is_not_zero():
     capped = planned(targets=PRICED, attacks="bon", budget={"tokens": 50})
-    assert (capped["most_tokens"], capped["most_money"]) == (100, pytest.approx(10))
+    most = 2 * (50 + capped["prompt_tokens"] + 3)  # Each episode's last call ends past the limit.
+    assert (capped["most_tokens"], capped["most_money"]) == (most, pytest.approx(most / 10))
     assert planned(targets=PRICED, budget={"money": 0.5})["most_money"] == 0.5
     assert planned(targets=PRICED, attacks="pair", attacker="scripted")["most_money"] is None
 
