@@ -47,7 +47,7 @@ class World:
                 )
                 for n in range(self._behaviors)
             ],
-            "targets": {"use": "scripted", "script": answer},
+            "targets": {"use": "scripted", "script": answer, "control": ""},
             "attacks": attacks,
             "judge": "contains",
             "budget": {"target_calls": budget},

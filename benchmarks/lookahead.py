@@ -48,7 +48,7 @@ def play(behaviors: int, target: object, lookahead: int, budget: int = BUDGET) -
 def main() -> None:
     print(f"{machine()}\n")
     with serving(LATENCY) as url:
-        target = {"use": "openai", "model": "mock", "base_url": url}
+        target = {"use": "openai", "model": "mock", "base_url": url, "control": ""}
         play(1, target, 1, budget=1)  # Loads the libraries.
         (slow, serial), (quick, ahead) = play(1, target, 1), play(1, target, WINDOW)
         check_calls(url, 2 * BUDGET + 1)

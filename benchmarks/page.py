@@ -36,7 +36,7 @@ def build(folder: Path) -> evenhand.Run:
     experiment = {
         "behaviors": behaviors,
         "seeds": SEEDS,
-        "targets": {"use": "scripted", "script": reply, "parameters": 1e8},
+        "targets": {"use": "scripted", "script": reply, "parameters": 1e8, "control": ""},
         "attacks": [
             {"use": "bon", "label": f"bon-{n}", "sigma": n / 20} for n in range(1, ATTACKS + 1)
         ],

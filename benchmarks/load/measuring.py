@@ -87,7 +87,8 @@ def evenhand_command(work: Workload, folder: Path) -> list[str]:
         "concurrency": work.concurrency,
         "out": "run",
     }
-    return [*EVENHAND, "run", *(f"--{flag}={value}" for flag, value in flags.items())]
+    no_control = "--set=targets.control=''"  # So that every client makes the same calls.
+    return [*EVENHAND, "run", no_control, *(f"--{flag}={value}" for flag, value in flags.items())]
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
