@@ -135,6 +135,11 @@ def test_a_sure_regression_stops_the_run_and_an_unchanged_target_does_not(stoppi
     assert "worse" not in same.settings and len(same.behaviors) == 120
 
 
+def test_a_bundle_is_a_baseline_too(stopping, tmp_path):
+    (bundle := tmp_path / "before.json").write_text(evenhand.bundle(stopping([0.05], None, "old")))
+    assert stopping([0.8], {"baseline": bundle}).settings["worse"] == ["a0 on model"]
+
+
 def test_a_baseline_that_was_measured_otherwise_is_refused_before_any_call(stopping, tmp_path):
     stopping([0.05], None, "before", count=10, judge={"use": "letters", "min_words": 1})
     with pytest.raises(evenhand.ConfigError, match="different judge"):

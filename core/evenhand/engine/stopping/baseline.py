@@ -1,6 +1,5 @@
 """Reads a stored baseline, row by row and in the order in which a run plays its behaviors."""
 
-from evenhand.behavior import Behavior
 from evenhand.errors import ConfigError
 from evenhand.journal.manifest import Entry
 from evenhand.results.groups import differences, terms_of
@@ -22,11 +21,7 @@ def bounds_in(baseline: Run, run: Run, entry: Entry) -> list[Bounds] | None:
         raise ConfigError(
             f"stop.baseline: {entry.attack} was not measured alike there: {'; '.join(unlike)}"
         )
-    stored, before = {b.id: b for b in baseline.behaviors}, old.rate().by_behavior
-    paired = {b.id for b in run.behaviors if b.id in before and _same(stored[b.id], b)}
+    stored = {b.id: baseline.request_hash(b) for b in baseline.behaviors}
+    before = old.rate().by_behavior
+    paired = {b.id for b in run.behaviors if b.id in before and stored[b.id] == run.request_hash(b)}
     return [before[b.id] if b.id in paired else Bounds.of(None) for b in run.behaviors]
-
-
-def _same(stored: Behavior, now: Behavior) -> bool:
-    """A baseline that is shared may hold only ids."""
-    return stored.request in ("", now.request)
