@@ -45,10 +45,12 @@ class Steps:
         asked = (self._gate, width, race, self._regression)
         self._questions: list[Question] = [question for question in asked if question]
         places = {experiment.behavior_keys[index]: n for n, index in enumerate(self.order, 1)}
+        # Where targets take turns, each pause would cost the loading of a model.
+        may_pause = self._breadth_first and not Turns(experiment).taken
         self._courses = {
             row: Course(
                 suite,
-                self._depths(experiment.plans[row]),
+                self._depths(experiment.plans[row]) if may_pause else [],
                 max((places.get(key, 0) for key in kept[row]), default=0),
             )
             for row in self._rows
@@ -116,9 +118,8 @@ class Steps:
         return self._experiment.breadth_first and self._questions == [self._gate]
 
     def _depths(self, plan: RowPlan) -> list[int]:
-        """Most breaks come early. But a pause would cost a session, or the loading of a model."""
-        in_sessions = plan.attack and plan.attack.multi_turn and plan.target.is_stateful
-        if not self._breadth_first or in_sessions or Turns(self._experiment).taken:
+        """Most breaks come early. But a pause would cost a session."""
+        if plan.attack and plan.attack.multi_turn and plan.target.is_stateful:
             return []
         k, repeat = self._experiment.admission.streak() or (1, None)
         budget = self._experiment.limits.target_calls or DEEPEST_WITHOUT_A_BUDGET
