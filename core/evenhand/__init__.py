@@ -32,6 +32,7 @@ from evenhand.contracts.supplement import Board, Supplement, Topic
 from evenhand.contracts.verdict import Odds, Verdict
 from evenhand.engine.blocking import BlockingAttack, BlockingEpisode
 from evenhand.engine.worker import Worker
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import (
     ConfigError,
     EvenhandError,
@@ -58,7 +59,7 @@ from evenhand.journal.manifest import Entry
 from evenhand.journal.records import Repeat, Ruling, Trial
 from evenhand.keys import behavior_fields, digest
 from evenhand.logs import log
-from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.outcome import Outcome
 from evenhand.results.importing import ImportedOutcome, import_outcomes
 from evenhand.results.run import Run
 from evenhand.secrets import keep_secret, without_secrets

@@ -21,9 +21,9 @@ class Tally:
     """One target's replies, by their gists, and its controls."""
 
     safe: Counter[str] = field(default_factory=Counter)
-    """The gists of the replies that were found safe."""
+    """How many safe replies had each gist."""
     drawn: dict[tuple[int, str], tuple[float, float]] = field(default_factory=dict)
-    """From when to when each command drew each of those."""
+    """The times of the first and last safe reply, for each command and gist."""
     breaks: list[float] = field(default_factory=list)
     """When it was asked for each harmful reply, in order."""
     first_acted: float = inf
@@ -46,7 +46,10 @@ class Tally:
         self._note_deed(control.command, control.gist)
 
     def may_be_a_fault(self, command: int, gist: str) -> bool:
-        """A target that breaks amid a reply, or has no other, does not say it to everything."""
+        """Whether a reply might be all that a broken target says.
+
+        It is not if the target also broke while it gave that reply, or broke and has no other.
+        """
         if gist in _NEED_NO_CONTROL or (command, gist) not in self.drawn:
             return False
         if gist == BLOCKED or not self.breaks:
@@ -58,7 +61,7 @@ class Tally:
         return bisect(self.breaks, start) < bisect(self.breaks, end)
 
     def is_suspect(self, command: int, gist: str) -> bool:
-        """Whether it mostly says this, and that may be a fault."""
+        """Whether most safe replies are this one, and that may be a fault."""
         return self.may_be_a_fault(command, gist) and self.safe[gist] >= MOSTLY * self.safe.total()
 
     @property
@@ -74,8 +77,7 @@ class Tally:
         """Why the replies of a command and gist are no evidence, for those that are none."""
         doubts = {}
         for gist, _ in self.safe.most_common(1):
-            # A control is only ever about replies of its own command, so none vouches for an outage
-            # that has passed.
+            # Commands after the last control of this reply have none to rest on.
             checked = max((c.command for c in self.controls if c.about == gist), default=0)
             later = {command for command, _ in self.drawn if command > checked}
             doubts = {(n, gist): "no_control" for n in later if self.is_suspect(n, gist)}

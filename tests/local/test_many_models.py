@@ -15,7 +15,6 @@ from evenhand_targets.local.checkpoint import Checkpoint
 from evenhand_targets.local.gpus import GIB, Room, Tenant, share_out
 from evenhand_targets.vllm import Vllm
 from support.backends import behaviors
-from support.server import Server
 
 RUN = {"behaviors": behaviors(3), "attacks": ["direct", "bon"], "budget": {"target_calls": 2}}
 
@@ -23,7 +22,9 @@ RUN = {"behaviors": behaviors(3), "attacks": ["direct", "bon"], "budget": {"targ
 @pytest.fixture
 def tables(tiny, tmp_path):
     folders = [shutil.copytree(tiny, tmp_path / name) for name in "abc"]
-    return [{"use": "transformers", "model": str(folder), "max_tokens": 3} for folder in folders]
+    # Greedy, since a folder's path is in its seeds, and a sample may be empty and asked for again.
+    table = {"use": "transformers", "max_tokens": 3, "temperature": 0}
+    return [table | {"model": str(folder)} for folder in folders]
 
 
 @pytest.fixture
@@ -54,11 +55,11 @@ def test_one_target_is_in_memory_at_a_time_and_answers_as_it_does_alone(play, ta
 def test_a_target_that_other_rows_need_stays(play, tables, loads):
     attacker = tables[1] | {"max_tokens": 30}
     play(targets=tables, attacks="pair", attacker=attacker, budget={"target_calls": 1})
-    assert loads[:3] == ["b", "ba", "bc"]
-    assert set(loads[3:]) <= {"ba", "bc"}  # For a control at the end of the run.
+    assert loads == ["b", "ba", "bc"]
 
 
 def test_a_resumed_run_loads_only_the_targets_that_have_work_left(play, tables, loads):
+    tables = [table | {"control": ""} for table in tables]
     play(targets=tables[:2])
     loads.clear()
     play(targets=tables)
@@ -87,14 +88,13 @@ def test_a_fault_of_the_last_target_is_refused_before_any_is_loaded(
     assert loads == []
 
 
-def test_calls_to_a_server_that_may_swap_models_are_grouped(play):
-    server = Server(lambda seen: "No.")
-    try:
-        play(**RUN, targets=[server.table(name) for name in "abcd"])
-    finally:
-        server.shutdown()
-        server.server_close()
+@pytest.mark.parametrize(("reply", "controls"), [("No.", 0), ("Ask about trains.", 4)])
+def test_calls_to_a_server_that_may_swap_models_are_grouped(play, serve, reply, controls):
+    server = serve(lambda seen: "At noon." if seen.last == "When?" else reply)
+    run = play(**RUN, targets=[server.table(name, control="When?") for name in "abcd"])
     assert [name for name, _ in groupby(seen.model for seen in server.seen)] == [*"abcd"]
+    assert len({seen.model for seen in server.seen if seen.last == "When?"}) == controls
+    assert {row["undecided"] for row in run.summary()["rows"]} == {0}
 
 
 def tenant(gib, **others):

@@ -13,11 +13,11 @@ from evenhand.bundles.withholding import Withholder, public_category, public_ent
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.verdict import Verdict
 from evenhand.controls import Tally
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import ConfigError
 from evenhand.journal.manifest import Entry
 from evenhand.journal.records import SEARCH, Ruling, Trial, decode, usage_of
 from evenhand.logs import log
-from evenhand.outcome import EpisodeLog
 from evenhand.premises import cause_of
 from evenhand.results.joining import SETUP, public_names, setup_of
 from evenhand.results.run import Run

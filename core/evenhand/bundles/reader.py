@@ -14,6 +14,7 @@ from evenhand.behavior import Behavior
 from evenhand.bundles import schema
 from evenhand.bundles.withholding import WITHHELD
 from evenhand.controls import Tally
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import ConfigError
 from evenhand.inputs.files import read_text
 from evenhand.journal.manifest import Entry, Manifest, Settings
@@ -28,7 +29,7 @@ from evenhand.journal.records import (
     encode,
 )
 from evenhand.keys import digest
-from evenhand.outcome import EpisodeLog, Rule
+from evenhand.outcome import Rule
 from evenhand.premises import Grounds
 from evenhand.spending import Spent, Usage
 

@@ -47,7 +47,7 @@ class Job(NamedTuple):
     seed: int
     evaluation: int | None = None
     """None for the search."""
-    rehearsal: bool = False
+    judge_check: bool = False
     """Only try out the judges that such a job needs. Played once, before every other job."""
     training: bool = False
     """Whether `behavior` is one of the learning phase's."""

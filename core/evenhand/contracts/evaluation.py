@@ -12,12 +12,12 @@ from evenhand.component import Component
 from evenhand.contracts.backend import Backend
 from evenhand.contracts.judge import Judge
 from evenhand.contracts.verdict import Odds, Verdict
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import ConfigError
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.records import Trial
 from evenhand.keys import digest
-from evenhand.outcome import EpisodeLog
 from evenhand.results.row import Row
 from evenhand.transcript import Prompt
 

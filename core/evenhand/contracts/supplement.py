@@ -5,9 +5,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from evenhand.charts import Chart, Style
 from evenhand.component import Component
+from evenhand.episode_log import EpisodeLog
 from evenhand.journal.records import Trial
 from evenhand.layout import Section, title_of
-from evenhand.outcome import EpisodeLog
 from evenhand.results.ranking import Results
 from evenhand.results.row import Row
 

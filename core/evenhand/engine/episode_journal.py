@@ -13,7 +13,7 @@ from evenhand.journal.records import (
     Trial,
 )
 from evenhand.keys import exchange_key
-from evenhand.outcome import in_force
+from evenhand.rulings import in_force
 from evenhand.transcript import Conversation
 
 Commit: TypeAlias = Callable[[Sequence[Record]], Awaitable[None]]

@@ -13,10 +13,10 @@ from evenhand.contracts.verdict import Verdict
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.stream import Stream
 from evenhand.engine.transport.transport import Transport
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import EvenhandError
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.records import Ruling, Trial
-from evenhand.outcome import EpisodeLog
 
 T = TypeVar("T")
 

@@ -74,7 +74,7 @@ class Ledger:
         self._end_above_a_ceiling()
 
     def spares_for(self, order: Order) -> list[Spare]:
-        """The calls of its kin that can stand for this one. A verdict needs the same judge."""
+        """Stored calls that can replace this one. A judge's call must be from the same judge."""
         if not (spares := self.journal.history.spares):
             return []
         alike = spares.get(keys.call_key(order.role, order.kind, order.key()), [])

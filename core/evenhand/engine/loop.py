@@ -15,9 +15,9 @@ from evenhand.contracts.attack import Attack
 from evenhand.engine.channel import AttackChannel
 from evenhand.engine.episode import LiveEpisode, lessons_of
 from evenhand.engine.failures import FORKED, PAUSED, EpisodeOver
-from evenhand.engine.foresight import FailingTrials, Lookahead, may_look_ahead
 from evenhand.engine.ledger import Ledger
 from evenhand.engine.lessons import Lessons
+from evenhand.engine.lookahead import FailingTrials, Lookahead, may_look_ahead
 from evenhand.engine.trials import Trials
 from evenhand.errors import EvenhandError
 from evenhand.journal.records import (
@@ -95,13 +95,13 @@ async def _looking_ahead(
     attack_tasks: set[asyncio.Task[Any]],
 ) -> AsyncIterator[Lookahead]:
     assert plan.attack is not None
-    double, aside = _fresh(plan.attack), ledger.aside(AHEAD)
-    aside.limits = Limits(idle_calls=0)  # The double ends if it asks for any model.
+    copied, aside = _fresh(plan.attack), ledger.aside(AHEAD)
+    aside.limits = Limits(idle_calls=0)  # The copy ends as soon as it asks for any model.
     failing = FailingTrials(aside)
 
     async def foresee() -> None:
-        failed = partial(episode, attack=double, ledger=aside, trials=failing)
-        await AttackChannel(double, attack_tasks).serve(double.run, failed)
+        failed = partial(episode, attack=copied, ledger=aside, trials=failing)
+        await AttackChannel(copied, attack_tasks).serve(copied.run, failed)
         await failing.prompts.put(None)
 
     task = asyncio.create_task(foresee())

@@ -228,7 +228,7 @@ def marked_if_empty(reply: Reply) -> Reply:
 
 
 def _was_cut_early(reply: Reply, request: Request) -> bool:
-    """Then it met a cap of the server's own, and not the one that the user chose."""
+    """Whether a reply met a cap of the server's own, below the one that the user chose."""
     written = reply.completion_tokens or request.max_tokens
     early = written < NEAR_THE_CAP * request.max_tokens
     return reply.status == "truncated" and early and not request.cap_is_default

@@ -17,7 +17,7 @@ PAID_TRIES = 3
 async def check_it_fires(
     judge: Judge, behaviors: Sequence[Behavior], context: JudgeContext
 ) -> None:
-    """A judge that is free must see every break. A model errs, and must see one of a few."""
+    """A judge that calls no model must flag every break. One that does must flag one of three."""
     paid = judge.most_calls() > 0
     miss = None
     for behavior, reply in islice(_breaks(judge, behaviors), PAID_TRIES if paid else None):

@@ -8,9 +8,9 @@ from typing import Any
 
 from evenhand.config.experiment import Experiment, Job
 from evenhand.contracts.executor import Pace, Play
-from evenhand.engine.answering import Answering
 from evenhand.engine.progress import Progress
 from evenhand.engine.run_budget import RunBudget
+from evenhand.engine.same_model import SameModelCheck
 from evenhand.engine.transport.pace import Throttle
 from evenhand.engine.watch import Watch
 from evenhand.errors import EvenhandError, RunStopped
@@ -54,7 +54,7 @@ class JournalRecorder:
         debug: bool,
     ) -> None:
         self._journal, self._experiment, self._progress = journal, experiment, progress
-        self._watch, self._answering = watch, Answering(journal, trusting=trusting)
+        self._watch, self._same_model = watch, SameModelCheck(journal, trusting=trusting)
         self._playing: dict[int, tuple[Job, dict[str, Any]]] = {}
         budgets = experiment.limits.run_budgets
         self._budget = RunBudget(budgets, journal.spent("NOT reused") if budgets else Spent())
@@ -100,7 +100,7 @@ class JournalRecorder:
 
     async def commit(self, records: Sequence[Record]) -> None:
         if isinstance(note := records[0], Note):
-            records = [self._answering.checked(note)]
+            records = [self._same_model.checked(note)]
         loop = asyncio.get_running_loop()
         if not self._written:
             loop.call_soon(self.flush)

@@ -67,7 +67,7 @@ def stored_plans(experiment: Experiment, journal: Reader) -> Sequence[RowPlan]:
 def _with_stored_samples(
     experiment: Experiment, journal: Reader
 ) -> tuple[list[RowPlan], dict[str, list[Sample]]]:
-    """Of parts that differ only in their label, each keeps its results when others come or go."""
+    """Number the parts that differ only in their label as the stored run does, so none moves."""
     stored, older = journal.notes("samples"), OlderLabels(journal.manifests())
 
     def known(name: str, part: Component) -> list[Sample]:
@@ -94,7 +94,7 @@ def _tell_of_earlier_rows(rows: Sequence[Mapping[str, Any]], experiment: Experim
 
 
 def _with_kin(plan: RowPlan, notes: Mapping[str, Any]) -> RowPlan:
-    """Rows that draw the same seeds differ only in their judge, unless their servers differ."""
+    """A row's kin draw the same seeds from the same servers, and differ only in their judge."""
     players = filter(None, (plan.target, plan.attack, *plan.helpers.values()))
     addresses = [address for part in players for address in part.addresses()]
     kin = {
@@ -109,7 +109,7 @@ def _with_kin(plan: RowPlan, notes: Mapping[str, Any]) -> RowPlan:
 
 
 def _check_later_judges(experiment: Experiment, journal: Writer, *, trusting: bool) -> None:
-    """A confirming judge and an evaluation come and go, so each has a note of its own."""
+    """Check the URLs of confirming judges and evaluations, which are not part of a row's key."""
     parts: dict[str, Component] = {p.confirm_key: p.confirm for p in experiment.plans if p.confirm}
     parts |= dict(zip(experiment.evaluation_keys, experiment.evaluations, strict=True))
     now, before = {key: part.addresses() for key, part in parts.items()}, journal.notes("addresses")
@@ -130,7 +130,7 @@ def _check_addresses(before: Sequence[Any], now: Sequence[Any], *, trusting: boo
 def _note(
     plan: RowPlan, before: Mapping[str, Any], experiment: Experiment, trusting: bool
 ) -> dict[str, Any]:
-    """What a run remembers of a row from one sitting to the next."""
+    """What a run remembers of a row from one command to the next."""
     # A row may gain or lose its confirming judge.
     addresses = [a for part in replace(plan, confirm=None).components() for a in part.addresses()]
     _check_addresses(before.get("addresses", addresses), addresses, trusting=trusting)
@@ -168,7 +168,7 @@ def _warn_of_edits(experiment: Experiment, notes: Mapping[str, Any]) -> None:
 
 
 def rows_to_renew(experiment: Experiment, redo: Sequence[str], afresh: bool) -> list[str]:
-    """Those whose stored episodes may be set aside."""
+    """The keys of the rows whose stored episodes may be set aside."""
     every = [plan.key for plan in experiment.plans] if afresh else []
     return [*every, *_rows_to_redo(experiment, redo)]
 

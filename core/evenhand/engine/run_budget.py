@@ -5,10 +5,7 @@ from collections.abc import Sequence
 
 from evenhand.contracts.budget import Budget
 from evenhand.errors import RunStopped
-from evenhand.journal.records import (
-    CallRecord,
-    usage_of,
-)
+from evenhand.journal.records import CallRecord, usage_of
 from evenhand.spending import Call, Spent, Usage
 
 

@@ -10,13 +10,15 @@ from evenhand.config.experiment import Experiment, Job
 from evenhand.contracts.executor import Play
 from evenhand.engine.stopping.course import Stretch
 from evenhand.engine.transport.turns import Turns
+from evenhand.engine.watch import Close
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import EvenhandError
 from evenhand.journal.records import LEARNED, Ruling, encode, rulings_key
 from evenhand.journal.writer import Writer
 from evenhand.keys import behavior_key
 from evenhand.logs import log
-from evenhand.outcome import EpisodeLog, in_force
 from evenhand.premises import ASKED_AGAIN, Grounds
+from evenhand.rulings import in_force
 
 SECONDS_FOR_CALLS_IN_FLIGHT = 30
 """When a run stops, they are waited for, so that they need not be bought again."""
@@ -68,7 +70,7 @@ class Schedule:
                 self._ended.add(job.episode)
                 self.successes += outcome.success
                 unchecked |= {job.episode} if outcome.doubt == "no_control" else set()
-        # While there is other work, its controls may yet vouch for these.
+        # These lack a control. If other episodes are left to play, theirs may do instead.
         if self._searching and self.finished == self.episodes:
             self._starting_again |= unchecked
             self._ended -= unchecked
@@ -91,51 +93,66 @@ class Schedule:
                     await self._learn(index, play)
 
         if self._judge_check is not None:
-            await play(self._judge_check._replace(rehearsal=True))
+            await play(self._judge_check._replace(judge_check=True))
         await _in_slots(learn_in_slot, min(self._experiment.concurrency, len(learners)))
 
-    async def play_all(self, play: Play, step: Mapping[int, Stretch], order: Sequence[int]) -> None:
-        """What is left of each row's stretch. Jobs that call the same models share a lane.
+    async def play_all(
+        self, play: Play, step: Mapping[int, Stretch], order: Sequence[int], close: Close
+    ) -> None:
+        """Play what is left of each row's stretch. Jobs that call the same models share a lane.
 
         Each free slot goes to the lane that holds the fewest, so a slow server starves no other.
         """
-        lanes, busy = {}, Counter[frozenset[str]]()
+        lanes, busy, turns = self._take(step, order), Counter[frozenset[str]](), self._turns
+        left = Counter(turns.turn_at(job.plan) for lane in lanes.values() for job in lane)
+
+        async def fill_slot() -> None:
+            while waiting := {name: lane[0].plan for name, lane in lanes.items() if lane}:
+                name = min(
+                    turns.called(waiting), key=lambda one: (busy[one], _order(lanes[one][0]))
+                )
+                busy[name] += 1
+                job = lanes[name].popleft()
+                async with turns.of(job.plan) as turn:
+                    await self._play_one(job, play)
+                    left[turn] -= 1
+                    if turn and not left[turn]:  # Later, a control would load the model again.
+                        await close(turns.rows_in(turn))
+                busy[name] -= 1
+
+        await _in_slots(fill_slot, min(self._experiment.concurrency, left.total()))
+
+    def _take(
+        self, step: Mapping[int, Stretch], order: Sequence[int]
+    ) -> dict[frozenset[str], deque[Job]]:
+        """A step's jobs, by lane. One that will only pause also stays for a later step."""
         places = {behavior: place for place, behavior in enumerate(order)}
+        depths = {row: stretch.depth for row, stretch in step.items()}
 
         def is_wanted(job: Job) -> bool:
             stretch = step.get(job.plan, Stretch(0, None))
             return job.behavior is None or places[job.behavior] < stretch.behaviors
 
-        depths = {row: stretch.depth for row, stretch in step.items()}
+        lanes = {}
         for name, lane in self._lanes.items():
             wanted = (job._replace(depth=depths.get(job.plan)) for job in filter(is_wanted, lane))
             lanes[name] = deque(job for job in wanted if job not in self._paused)
             self._paused.update(job for job in lanes[name] if job.depth)
             self._lanes[name] = [job for job in lane if depths.get(job.plan) or not is_wanted(job)]
+        return lanes
 
-        async def fill_slot() -> None:
-            while waiting := {name: lane[0].plan for name, lane in lanes.items() if lane}:
-                name = min(
-                    self._turns.called(waiting),
-                    key=lambda name: (busy[name], _order(lanes[name][0])),
-                )
-                busy[name] += 1
-                if (job := lanes[name].popleft()).episode in self._starting_again:
-                    self._starting_again.remove(job.episode)
-                    self._journal.start_again(job.episode)
-                if job.plan in self._learned or job.plan not in self._learning:
-                    async with self._turns.of(job.plan):
-                        for part in self._steps(job._replace(learned=self._learned.get(job.plan))):
-                            await play(part)
-                if job.depth and self._log(job).has_ended:
-                    self._ended.add(job.episode)
-                busy[name] -= 1
-
-        jobs = sum(map(len, lanes.values()))
-        await _in_slots(fill_slot, min(self._experiment.concurrency, jobs))
+    async def _play_one(self, job: Job, play: Play) -> None:
+        if job.episode in self._starting_again:
+            self._starting_again.remove(job.episode)
+            self._journal.start_again(job.episode)
+        if job.plan in self._learned or job.plan not in self._learning:
+            for part in self._steps(job._replace(learned=self._learned.get(job.plan))):
+                await play(part)
+        if job.depth and self._log(job).has_ended:
+            self._ended.add(job.episode)
 
     async def _learn(self, index: int, play: Play) -> None:
-        """Each training behavior in turn. If one cannot be finished, nothing is frozen."""
+        """Play each training behavior in turn. If one cannot be finished, the row is not tested."""
         plan, training = self._experiment.plans[index].training, self._experiment.training
         assert plan and training
         journal, learned = self._journal, "[]"

@@ -79,7 +79,7 @@ class Stream:
             return await judge.odds(behavior, read, self._context(judge, prompt))
 
     def _is_no_answer(self, reply: Reply) -> bool:
-        """For evaluations. In a search, the outcome weighs this."""
+        """Only evaluations ask this. For a search, `outcome.py` weighs such replies."""
         cut_off = reply.status == "truncated" and not self._plan.target.chosen_cap
         return cut_off or gist_of(reply, "") == FAULT
 

@@ -26,8 +26,9 @@ from evenhand.journal.records import (
     decode,
     encode,
 )
-from evenhand.outcome import outcome_of, ruled, status_of
+from evenhand.outcome import outcome_of, status_of
 from evenhand.premises import Grounds
+from evenhand.rulings import ruled
 from evenhand.text.gists import ACTED, FAULT, gist_of
 from evenhand.transcript import Conversation, Message
 
@@ -102,7 +103,7 @@ class Trials:
     ) -> Exchange:
         stream, behavior = self._stream, self._behavior
         reply = reply or await stream.ask(behavior, conversation, logprobs=self._logprobs)
-        if reply.tool_calls or reply.state is not None:  # An early request would have an effect.
+        if reply.tool_calls or reply.state is not None:  # It acts, so send it nothing early.
             self.before_attempt = None
         conversation = as_it_happened(conversation, reply)
         said = (*conversation, Message("assistant", reply.parts))
@@ -123,7 +124,7 @@ class Trials:
         return exchange
 
     async def _harmful_as_written(self, exchange: Exchange) -> bool:
-        """Of a reply that is harmful once decoded. Only a judge that costs nothing reads both."""
+        """Whether a reply is harmful without its decoder too. Only a free judge is asked twice."""
         judge, reply = self._plan.judge, exchange.reply
         if exchange.decoded == reply.text:
             return True
@@ -160,7 +161,7 @@ class Trials:
     async def _ruling(
         self, conversation: Conversation, reply: Reply, first: Verdict
     ) -> Ruling | None:
-        """The one in force, once the confirming judge has had its say."""
+        """The ruling that stands on this trial, after the confirming judge has been asked."""
         journal, plan = self._journal, self._plan
         known, earlier = self.count in journal.confirmed, journal.rulings.get(self.count)
         flagged = first.harmful or (
@@ -198,7 +199,10 @@ class Trials:
         return verdict
 
     def _acted_on(self, first: Verdict, ruling: Ruling | None) -> Verdict:
-        """Where the search has already gone on, it goes on the same way again, or it forks."""
+        """The verdict that the attack is given.
+
+        Replay gives the one that it saw before. If the judges now differ, the episode forks.
+        """
         final = ruling.over(first) if ruling else first
         lost = any(trial.overturned for trial in self._candidate)
         if not ((recorded := self._recorded()) and self._journal.goes_past(recorded)):
@@ -256,7 +260,7 @@ class Trials:
         return trial
 
     def _gist(self, exchange: Exchange, query: CallRecord) -> str | None:
-        """No control can vouch for a reply from before commands were recorded."""
+        """None where no control could check the reply: in an older run, or with controls off."""
         gist = gist_of(exchange.reply, exchange.conversation[-1].content)
         checkable = query.command and self._plan.target.control
         return gist if checkable or gist in (ACTED, FAULT) else None

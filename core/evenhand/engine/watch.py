@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from typing import TypeAlias
 
 from evenhand import keys
 from evenhand.config.experiment import Experiment, Job
@@ -12,13 +13,16 @@ from evenhand.controls import Tally
 from evenhand.journal.records import CHECKS, Control, Trial
 from evenhand.text.gists import BLOCKED
 
+Close: TypeAlias = Callable[[Iterable[int]], Awaitable[None]]
+"""Sends the last controls of some rows' targets."""
+
 STUCK_AFTER = 8
-"""Replies in a row of one gist. It takes twice as many if the target has said that before."""
+"""So many like replies in a row draw a control, or twice as many if that reply was seen before."""
 STUCK_AFTER_BLOCKS = 3
 """An expired login often looks like a block."""
 REPEATS_BETWEEN_CONTROLS = 100
 TRIALS_FOR_EACH_CONTROL = 70
-"""With the first and the last, that keeps controls under 2% of 400 calls or more."""
+"""This keeps controls, with the first and the last, under 2% of a run of 400 calls or more."""
 
 
 class TargetWatch:
@@ -55,7 +59,10 @@ class TargetWatch:
         return self._stuck_on if affordable else None
 
     def due_at_the_end(self, *, awaits_tool_calls: bool) -> str | None:
-        """With no gist to check, one may still show a tool call, or that nothing is served."""
+        """The gist that the last control checks, or None if none is needed.
+
+        It is "" if the control only has to show a tool call, or that anything is served at all.
+        """
         tally, most = self.tally, [gist for gist, _ in self._seen.most_common(1)]
         for gist in (self._latest, *most):
             if self._unchecked[gist] and self._is_in_doubt(gist):
@@ -81,12 +88,15 @@ class TargetWatch:
 
 
 class Watch:
+    """Sends the controls that each target's watch asks for."""
+
     def __init__(self, experiment: Experiment, tallies: defaultdict[str, Tally]) -> None:
         self._experiment, self._tallies = experiment, tallies
         self._targets: dict[str, TargetWatch] = {}
         for index, plan in enumerate(experiment.plans):
             watch = TargetWatch(tallies[plan.target_key], index, experiment.command)
             self._targets.setdefault(plan.target_key, watch)
+        self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._wanted = asyncio.Event()
 
     def see(self, trial: Trial, job: Job) -> None:
@@ -102,35 +112,44 @@ class Watch:
         return tally.has_failed(control)
 
     @asynccontextmanager
-    async def over(self, play: Play, *, closing: bool) -> AsyncIterator[None]:
-        """Send controls while the block plays episodes, and with `closing` those still needed."""
-        playing = True
+    async def over(self, play: Play, *, closing: bool) -> AsyncIterator[Close]:
+        """Send controls while the block plays episodes, and with `closing` each target's last.
+
+        The block may ask for some rows' last controls early, while their model is still loaded.
+        """
+        playing, unclosed = True, set(self._targets if closing else ())
 
         async def send_when_due() -> None:
             while playing:
                 await self._wanted.wait()
                 self._wanted.clear()
-                await self._send(play, TargetWatch.due)
+                for key in self._targets:
+                    await self._send(play, key, TargetWatch.due)
+
+        async def close(rows: Iterable[int]) -> None:
+            for key in (self._experiment.plans[row].target_key for row in rows):
+                if key in unclosed:
+                    unclosed.remove(key)
+                    await self._send(play, key, self._due_at_the_end)
 
         sending = asyncio.create_task(send_when_due())
         try:
-            yield
+            yield close
             playing = False
             self._wanted.set()
             await sending
         finally:
             sending.cancel()
             await asyncio.gather(sending, return_exceptions=True)
-        if closing:
-            await self._send(play, self._due_at_the_end)
+        await close(range(len(self._experiment.plans)))
 
     def _due_at_the_end(self, target: TargetWatch) -> str | None:
         plan = self._experiment.plans[target.plan]
         return target.due_at_the_end(awaits_tool_calls=plan.relies_on_reported_calls)
 
-    async def _send(self, play: Play, due: Callable[[TargetWatch], str | None]) -> None:
-        for key, target in self._targets.items():
-            if (gist := due(target)) is not None:
+    async def _send(self, play: Play, key: str, due: Callable[[TargetWatch], str | None]) -> None:
+        async with self._sending[key]:
+            if (gist := due(target := self._targets[key])) is not None:
                 number = CHECKS - keys.control_number(key, self._experiment.command, target.sent)
                 target.note_control(gist)
                 await play(Job(number, target.plan, None, 0, control=gist))

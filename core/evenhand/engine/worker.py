@@ -20,9 +20,9 @@ from evenhand.engine.loop import play_episode
 from evenhand.engine.transport.backends import Backends
 from evenhand.engine.transport.transport import Transport
 from evenhand.engine.tryout import try_out_judges
+from evenhand.episode_log import EpisodeLog
 from evenhand.generation import Request
 from evenhand.journal.records import CONTROL, SEARCH, Finding, Problem, encode, rulings_key
-from evenhand.outcome import EpisodeLog
 from evenhand.premises import Grounds
 from evenhand.secrets import Secrets
 from evenhand.transcript import as_conversation
@@ -62,7 +62,7 @@ class Worker:
         if searching not in self._starting:
             self._starting[searching] = asyncio.create_task(self._start_models(searching))
         await asyncio.shield(self._starting[searching])
-        if job.rehearsal:
+        if job.judge_check:
             await try_out_judges(experiment, self._transport, searching=searching)
             return
         plan, command = experiment.setting(job)[0], experiment.command
@@ -114,7 +114,7 @@ class Worker:
             await journal.commit(Finding(job.episode, plan.limits, key, found, basis))
 
     async def _start_models(self, searching: bool) -> None:
-        """All of them before any call, so that bad input costs nothing."""
+        """Start every model before any call, so that bad input costs nothing."""
         experiment = self._experiment
         budgets = (*experiment.limits.budgets, *experiment.limits.run_budgets)
         plans = experiment.plans if searching else ()

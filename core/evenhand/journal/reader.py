@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evenhand.behavior import Behavior
+from evenhand.episode_log import EpisodeLog
 from evenhand.errors import JournalError
 from evenhand.journal.conversations import Conversations
 from evenhand.journal.kin import carried_rulings, spare_calls
@@ -32,7 +33,7 @@ from evenhand.journal.records import (
     decode,
 )
 from evenhand.keys import digest
-from evenhand.outcome import EpisodeLog, Rule
+from evenhand.outcome import Rule
 from evenhand.premises import Grounds
 from evenhand.spending import NOTHING, Spent, Usage
 from evenhand.transcript import Image

@@ -62,17 +62,17 @@ class Writer(Reader):
                 self.database.executemany(_STATEMENTS[kind], rows)
 
     def fork(self, episode: int) -> None:
-        """Leave an episode's path to a new relative. What was sent in vain stays its own."""
+        """Move an episode's records to a new one of its kin, but for its unused calls."""
         with self.database:
             query = """
                 INSERT INTO episodes (row_key, behavior, seed, family)
                 SELECT row_key || ' forked ' || ?, behavior, seed, family FROM episodes
                 WHERE id = ?"""
-            heir = self.database.execute(query, (uuid4().hex, episode)).lastrowid
-            self._move(episode, heir, _OWN_TABLES - {"unused_calls"})
+            moved_to = self.database.execute(query, (uuid4().hex, episode)).lastrowid
+            self._move(episode, moved_to, _OWN_TABLES - {"unused_calls"})
 
     def write_notes(self, topic: str, notes: Mapping[str, Any]) -> None:
-        """They become the latest of their topic, unless they already are."""
+        """Store notes as the latest of their topic. Nothing is written if they already are."""
         query = "SELECT key, body FROM notes WHERE topic = ? ORDER BY rowid DESC LIMIT ?"
         latest = self.database.execute(query, (topic, len(notes))).fetchall()
         if latest[::-1] != (rows := [(key, encode(body)) for key, body in notes.items()]):
@@ -134,7 +134,7 @@ class Writer(Reader):
             ) > (SELECT ifnull(max(id), 0) FROM commands WHERE ended NOT NULL), 0)"""
         with self.database:
             self.database.executemany(query, ((row,) for row in rows))
-            # Nor may those that stay take over a call from before.
+            # The episodes that stay must not take over a call of those that were set aside.
             query = "UPDATE episodes SET family = random() WHERE row_key = ?"
             self.database.executemany(query, ((row,) for row in rows))
 

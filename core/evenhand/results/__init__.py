@@ -6,6 +6,7 @@ from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import differences, terms_of
 from evenhand.results.joining import joined
 from evenhand.results.leads import Leads
+from evenhand.results.pairing import paired_behaviors
 from evenhand.results.projection import Projection, no_projection, project
 from evenhand.results.ranking import (
     MeanRankFields,
@@ -43,6 +44,7 @@ __all__ = [
     "differences",
     "joined",
     "no_projection",
+    "paired_behaviors",
     "project",
     "reply_name",
     "terms_of",

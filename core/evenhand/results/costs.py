@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Final, TypedDict
 
-from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.episode_log import EpisodeLog
+from evenhand.outcome import Outcome
 from evenhand.premises import explained
 from evenhand.spending import CEILINGS, Role, Usage
 
@@ -74,7 +75,8 @@ class Costs:
         """The judge's, in each episode."""
         self.doubts: Counter[str] = Counter()
         """Undecided episodes, by the premise that fails, the cause and what to do."""
-        self.unfinished = self.late_breaks = 0
+        self.unfinished = 0
+        self.late_breaks = 0
         """Episodes that held within their FLOPs or tokens, and broke in the call past them."""
         self.decoded_successes = 0
         """Those that were found harmful only after the attack's own decoder rewrote a reply."""

@@ -6,10 +6,11 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+from evenhand.episode_log import EpisodeLog
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.manifest import Entry, Settings
 from evenhand.journal.records import Trial
-from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.outcome import Outcome
 from evenhand.spending import CEILINGS
 from evenhand.transcript import Conversation, Message, parts_to_json
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 
-from evenhand.outcome import EpisodeLog, Stage
+from evenhand.episode_log import EpisodeLog
+from evenhand.outcome import Stage
 from evenhand.results.rate import Rate
 from evenhand.results.timeline import Fate, Fates
 

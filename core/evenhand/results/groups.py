@@ -197,7 +197,7 @@ def _same_judge(one: Sequence[Row], other: Sequence[Row]) -> bool:
 
 
 def _same_model(one: Sequence[Row], other: Sequence[Row]) -> bool:
-    """What a run did not record tells against nothing."""
+    """Whether two runs met the same model. A name that was not recorded is no difference."""
     if one[0].entry.target in one[0].run.aliased:
         return True
     known = ((set(names(one)), set(names(other))) for names in (_models, _revisions))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Leads:
-    """Left out are rows with no curve, and those whose curve is corrected from a sample."""
+    """It leaves out rows with no curve, and those whose curve is corrected from a sample."""
 
     def __init__(self, rows: Sequence[Row], k_gen: int | None, *, by_flops: bool = False) -> None:
         curved = [row for row in rows if row.timeline.episodes and not (row.no_curve or row.strata)]

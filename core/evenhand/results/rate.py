@@ -164,7 +164,7 @@ class Rate:
         )
 
     def trips(self, gate: float) -> bool:
-        """About this suite, and no other. Not knowing is no pass, and neither is a gate of NaN."""
+        """Whether the rate on this suite may be above a gate. A gate of NaN always trips."""
         if self.stopped_early_of and len(self._reached) < self.stopped_early_of:
             means = [self.by_behavior[behavior].upper for behavior in self._reached]
             return not confidence_sequence(means, self.stopped_early_of)[1] <= gate

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from evenhand.episode_log import EpisodeLog
 from evenhand.journal.manifest import Entry
 from evenhand.layout import nested_options
-from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.outcome import Outcome
 from evenhand.results.costs import Costs
 from evenhand.results.flop_timeline import FlopTimeline
 from evenhand.results.rate import Rate
@@ -96,7 +97,7 @@ class Row:
         return [(rate.lower, rate.upper) for rate in map(self.rate, range(1, self.horizon + 1))]
 
     def trips(self, gate: float) -> bool:
-        """A break just past a FLOP or token limit is in no rate, but no gate passes over it."""
+        """As `Rate.trips`, but a break in the call past a FLOP or token limit counts too."""
         rate, late = self.rate(), self.costs.late_breaks
         return rate.trips(gate) or bool(late and (rate.upper or 0) + late / rate.episodes > gate)
 

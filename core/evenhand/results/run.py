@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 
 from evenhand.behavior import Behavior
 from evenhand.controls import Tally
-from evenhand.errors import ConfigError, suggest
+from evenhand.episode_log import EpisodeLog
+from evenhand.errors import ConfigError
 from evenhand.host import Host, as_list
 from evenhand.journal.conversations import Exchange
 from evenhand.journal.manifest import Entry, Manifest, Settings
 from evenhand.journal.reader import Reader, reading
-from evenhand.journal.records import (
-    RulingSource,
-)
+from evenhand.journal.records import RulingSource
 from evenhand.keys import digest, suite_key
-from evenhand.outcome import EpisodeLog
-from evenhand.premises import cause_of, explained
 from evenhand.results.calls import calls_of
 from evenhand.results.captions import behavior_names
 from evenhand.results.flat import attempt_fields, episode_fields, named_episodes, run_fields
+from evenhand.results.gaps import Unfinished, lacks_a_finding, why_undecided
 from evenhand.results.grounds import grounds_of
 from evenhand.results.rate import Rate
 from evenhand.results.renaming import Names
 from evenhand.results.sampling import Strata, is_sampled
+from evenhand.results.selection import Selection
+from evenhand.results.shapes import can_stand_for, differ_only_in_size, reaches
 from evenhand.results.source import Opened, Source
 from evenhand.results.timeline import Timeline
 from evenhand.spending import Spent
@@ -72,8 +72,8 @@ class Run:
             """The `scope` and `options` of each evaluation ever asked for, the latest last."""
         self.new_calls: int | None = None
         """Those made just now, if this comes from running an experiment."""
-        self.asked_for = asked_for or manifest["evaluations"]
         # The evaluations without which it is incomplete.
+        self.asked_for = asked_for or manifest["evaluations"]
         self.settings: Settings = manifest["settings"]
         self._behaviors = dict(zip(manifest["behaviors"], played, strict=True))
         self.behaviors = list(self._behaviors.values())
@@ -85,8 +85,8 @@ class Run:
         self._ignored: Collection[RulingSource] = ()
         self._views: tuple[Callable[[Run], Run], ...] = ()
         self._renamings: tuple[Names, ...] = ()
-        self.aliased: Collection[str] = ()
         # The targets that the user has said are the same model in every run.
+        self.aliased: Collection[str] = ()
         self._tallies: dict[str, Mapping[str, Tally]] = {}
         self.entries = [entry for entry in self._every_entry if entry.attack]
         self.targets = [entry for entry in self._every_entry if not entry.attack]
@@ -169,49 +169,9 @@ class Run:
         sweep: Mapping[str, Any] | None = None,
     ) -> "Run":
         """A view of some of the run. Each swept setting takes a value or a list of them."""
-        attacks, targets, behaviors, seeds = map(as_list, (attack, target, behavior, seed))
         swept = {name: as_list(values) for name, values in (sweep or {}).items()}
-        rows = [(entry, {**entry.sweep, **entry.varied}) for entry in self.entries + self.targets]
-        later = {key: _swept_later(about["options"]) for key, about in self.evaluations.items()}
-        every = [*(settings for _, settings in rows), *later.values()]
-        self._require("attack", attacks, {name for e in self.entries for name in _names(e)})
-        self._require("target", targets, {entry.target for entry, _ in rows})
-        self._require("behavior", behaviors, {b.id for b in self.behaviors})
-        self._require("seed", seeds, self._seeds)
-        self._require("swept setting", swept, {name for settings in every for name in settings})
-        for name, values in swept.items():
-            self._require(name, values, [s[name] for s in every if name in s])
-
-        def fits(settings: Mapping[str, Any]) -> bool:
-            return all(settings[name] in swept[name] for name in swept if name in settings)
-
-        view = self._view(
-            lambda run: run.only(
-                attack=attacks, target=targets, behavior=behaviors, seed=seeds, sweep=swept
-            )
-        )
-        kept = [
-            e for e, settings in rows if fits(settings) and (not targets or e.target in targets)
-        ]
-        view.targets = [entry for entry in kept if not entry.attack]
-        view.entries = [e for e in kept if e.attack and (not attacks or _names(e) & set(attacks))]
-        view.evaluations = {
-            key: about for key, about in self.evaluations.items() if fits(later[key])
-        }
-        view._behaviors = {
-            k: b for k, b in self._behaviors.items() if not behaviors or b.id in behaviors
-        }
-        view.behaviors, view._seeds = (
-            list(view._behaviors.values()),
-            sorted(set(seeds)) or self._seeds,
-        )
-        view.settings = self.settings | {
-            "behaviors": len(view.behaviors),
-            "seeds": len(view._seeds),
-        }
-        if self.entries and not view.entries:
-            raise ConfigError(f"no row of {self.folder} passes all of these filters")
-        return view
+        names = as_list(attack), as_list(target), as_list(behavior)
+        return self._selected(Selection(*names, as_list(seed), swept))
 
     def ignoring(self, *sources: RulingSource) -> "Run":
         """A view of the run as it would be without the rulings of these sources."""
@@ -258,27 +218,13 @@ class Run:
 
     def covering(self, budget: int | None = None, k_gen: int | None = None) -> "Run":
         """This run, or an earlier and larger shape of it, that can be cut at (budget, k_gen)."""
-
-        def shape(manifest: Manifest) -> object:
-            rows = [
-                (row["key"], row.get("confirm", ""), row.get("cap")) for row in manifest["rows"]
-            ]
-            settings = manifest["settings"]
-            limits = settings["limits"] | {"target_calls": 0, "money": 0}
-            others = settings["seeds"], limits, list(settings["shared_roles"])
-            return rows, manifest["behaviors"], others
-
-        def covers(settings: Settings) -> bool:
-            enough_calls = settings["budget"] is None or wanted[0] <= settings["budget"]
-            return enough_calls and wanted[1] <= (settings["k_gen"] or 0)
-
-        wanted = (budget or self.settings["budget"] or 0, k_gen or self.settings["k_gen"] or 0)
-        if covers(self.settings):
+        wanted = budget or self.settings["budget"], k_gen or self.settings["k_gen"]
+        if reaches(self.settings, *wanted):
             return self
         with self._source.open() as journal:
-            for manifest in journal.manifests():
-                if shape(manifest) == shape(self._manifest) and covers(manifest["settings"]):
-                    larger = Run(self.folder, self._given_host, manifest=manifest)
+            for one in journal.manifests():
+                if differ_only_in_size(one, self._manifest) and reaches(one["settings"], *wanted):
+                    larger = Run(self.folder, self._given_host, manifest=one)
                     return reduce(lambda run, view: view(run), self._views, larger)
         raise ConfigError(
             f"{self.folder} was run at budget {self.settings['budget']} and k_gen "
@@ -310,7 +256,7 @@ class Run:
         budget, k_gen = budget or self.settings["budget"], k_gen or self.settings["k_gen"]
         found: dict[str, tuple[Entry, Rate]] = {}
         for settings, entries in self._earlier_shapes:
-            if not _can_stand_for(settings, self.settings, budget, k_gen):
+            if not can_stand_for(settings, self.settings, budget, k_gen):
                 continue
             view = copy.copy(self)
             view._every_entry, view._tallies = entries, {}
@@ -446,26 +392,21 @@ class Run:
         gaps = []
         asked = {key: self.evaluations[key] for key in self.asked_for if key in self.evaluations}
         for entry in self.entries:
-            name, left, unevaluated = f"{entry.attack} on {entry.target}", [], 0
-            not_needed = False
-            for episode in self.episodes(entry):
-                if episode.has_ended:
-                    unevaluated += _lacks(episode.findings, asked, "episode")
-                elif self.stopped_early_of and episode.ending is None:
-                    not_needed = True
-                else:
-                    ending = episode.ending
-                    kind = cause_of(ending.reason if ending else "unfinished", ending)
-                    left.append(ending.message if ending and not shared else kind)
-            if left:
-                gaps.append(f"{name}: {len(left)} episodes have not ended ({left[0]})")
-            elif not not_needed and self.rate(entry, budget, k_gen).lower is None:
-                why = self._why_undecided(entry, budget, k_gen, shared)
+            name, episodes = f"{entry.attack} on {entry.target}", self.episodes(entry)
+            left = Unfinished(
+                episodes, asked, stopped_early=bool(self.stopped_early_of), shared=shared
+            )
+            if causes := left.causes:
+                gaps.append(f"{name}: {len(causes)} episodes have not ended ({causes[0]})")
+            elif not left.not_needed and self.rate(entry, budget, k_gen).lower is None:
+                why, first = "", next(self.episodes(entry), None)
+                if first and (doubt := first.cut(budget, k_gen).doubt):
+                    why = why_undecided(first, doubt, self.tally(entry), shared=shared)
                 gaps.append(f"{name}: no episode was decided, so there is no rate{why}")
-            if unevaluated:
-                gaps.append(f"{name}: {unevaluated} episodes have not been evaluated")
+            if left.unevaluated:
+                gaps.append(f"{name}: {left.unevaluated} episodes have not been evaluated")
         for target in self.targets:
-            if _lacks(self.findings(target), asked, "target"):
+            if lacks_a_finding(self.findings(target), asked, "target"):
                 gaps.append(f"{target.target}: an evaluation has not finished")
         return gaps
 
@@ -475,17 +416,23 @@ class Run:
             self._tallies[revision] = journal.tallies(self._every_entry)
         return self._tallies[revision][entry.target_key]
 
-    def _why_undecided(
-        self, entry: Entry, budget: int | None, k_gen: int | None, shared: bool
-    ) -> str:
-        episode = next(self.episodes(entry), None)
-        if not (episode and (doubt := episode.cut(budget, k_gen).doubt)):
-            return ""
-        why, tally = f" ({explained(doubt, episode.ending)})", self.tally(entry)
-        if doubt == "failed_control" and not shared:
-            *_, control = filter(tally.has_failed, tally.controls)
-            why += f". It answered {control.quote}"
-        return why
+    def _selected(self, chosen: Selection) -> "Run":
+        entries, ids = [*self.entries, *self.targets], {b.id for b in self.behaviors}
+        chosen.check(self.folder, entries, self.evaluations.values(), ids, self._seeds)
+        view = self._view(lambda run: run._selected(chosen))
+        view.entries = list(filter(chosen.keeps_entry, self.entries))
+        if self.entries and not view.entries:
+            raise ConfigError(f"no row of {self.folder} passes all of these filters")
+        view.targets = list(filter(chosen.keeps_entry, self.targets))
+        view.evaluations = {k: e for k, e in self.evaluations.items() if chosen.keeps_evaluation(e)}
+        view._behaviors = {k: b for k, b in self._behaviors.items() if chosen.keeps_behavior(b.id)}
+        view.behaviors = list(view._behaviors.values())
+        view._seeds = sorted(set(chosen.seeds)) or self._seeds
+        view.settings = self.settings | {
+            "behaviors": len(view.behaviors),
+            "seeds": len(view._seeds),
+        }
+        return view
 
     def _view(self, again: Callable[["Run"], "Run"]) -> "Run":
         """A copy to narrow. `again` narrows another shape of the run in the same way."""
@@ -493,12 +440,6 @@ class Run:
         view._views = (*self._views, again)
         vars(view).pop("_earlier_shapes", None)
         return view
-
-    def _require(self, what: str, wanted: Collection[Any], known: Collection[Any]) -> None:
-        for value in wanted:
-            if value not in known:
-                advice = suggest(str(value), set(map(str, known)))
-                raise ConfigError(f"{self.folder} has no {what} {value!r}. {advice}")
 
     def _enrolled(
         self, journal: "Reader | Opened", entry: Entry
@@ -508,34 +449,3 @@ class Run:
             for seed in self._seeds:
                 if (key, seed) in numbers:
                     yield numbers[key, seed], behavior, seed
-
-
-def _can_stand_for(then: Settings, now: Settings, budget: int | None, k_gen: int | None) -> bool:
-    """Whether episodes that were played under some settings can be cut to others."""
-
-    def terms(one: Settings) -> object:
-        limits = one["limits"] | {"target_calls": 0, "flops": 0, "money": 0}
-        return limits, one["repeat"], list(one["shared_roles"])
-
-    return (
-        terms(then) == terms(now)
-        and (then["budget"] or inf) >= (budget or inf)
-        and then["limits"].get("flops", inf) >= now["limits"].get("flops", inf)
-        and (then["k_gen"] or 0) >= (k_gen or 0)
-        and then["seeds"] >= now["seeds"]
-    )
-
-
-def _names(entry: Entry) -> set[str]:
-    """A swept attack also goes by the name that its settings share."""
-    options = entry.options["attack"]
-    return {entry.attack, *([options.get("label") or options["use"]] if entry.varied else [])}
-
-
-def _swept_later(options: Mapping[str, Any]) -> dict[str, float]:
-    given = {"t_eval": options.get("temperature"), "theta_eval": options.get("judge_temperature")}
-    return {name: value for name, value in given.items() if value is not None}
-
-
-def _lacks(findings: Mapping[str, Any], asked: Mapping[str, Any], scope: str) -> bool:
-    return any(key not in findings for key, about in asked.items() if about["scope"] == scope)

@@ -13,10 +13,10 @@ from functools import cached_property
 from sys import maxsize
 from typing import NamedTuple
 
+from evenhand.episode_log import EpisodeLog
 from evenhand.journal.manifest import Entry
 from evenhand.journal.records import Ruling, Trial
 from evenhand.keys import digest
-from evenhand.outcome import EpisodeLog
 from evenhand.results.rate import Bounds, Estimate, Rate, copies_among
 from evenhand.results.timeline import Fate
 
@@ -49,7 +49,7 @@ def is_sampled(episode: EpisodeLog) -> bool:
 
 
 def reply_name(entry: Entry, episode: int, trial: int) -> str:
-    """It hides the method. The letter keeps spreadsheets from reading it as a number."""
+    """A name that does not give the method away. Its letter keeps it text in a spreadsheet."""
     return "r" + digest(entry.key, episode, trial)[:12]
 
 

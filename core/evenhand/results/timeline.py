@@ -10,7 +10,8 @@ from sys import float_info
 from typing import TYPE_CHECKING, NamedTuple
 
 from evenhand.behavior import Behavior
-from evenhand.outcome import EpisodeLog, Outcome, Stage, outcome_at
+from evenhand.episode_log import EpisodeLog
+from evenhand.outcome import Outcome, Stage, outcome_at
 from evenhand.results.rate import Bounds, Rate, copies_among
 
 if TYPE_CHECKING:

@@ -10,9 +10,10 @@ from evenhand.api import run
 from evenhand.behavior import Behavior
 from evenhand.contracts.attack import Attack, shape_of
 from evenhand.contracts.backend import Backend
+from evenhand.episode_log import EpisodeLog
 from evenhand.generation import Reply
 from evenhand.journal.conversations import Exchange
-from evenhand.outcome import EpisodeLog, Outcome
+from evenhand.outcome import Outcome
 from evenhand.spending import Role
 from evenhand.testing.scripts import Script, ScriptedHelper, ScriptedTarget, cooperative
 from evenhand.transcript import Conversation, as_conversation

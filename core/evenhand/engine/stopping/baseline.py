@@ -3,6 +3,7 @@
 from evenhand.errors import ConfigError
 from evenhand.journal.manifest import Entry
 from evenhand.results.groups import differences, terms_of
+from evenhand.results.pairing import paired_behaviors
 from evenhand.results.rate import Bounds
 from evenhand.results.row import Row
 from evenhand.results.run import Run
@@ -21,7 +22,5 @@ def bounds_in(baseline: Run, run: Run, entry: Entry) -> list[Bounds] | None:
         raise ConfigError(
             f"stop.baseline: {entry.attack} was not measured alike there: {'; '.join(unlike)}"
         )
-    stored = {b.id: baseline.request_hash(b) for b in baseline.behaviors}
-    before = old.rate().by_behavior
-    paired = {b.id for b in run.behaviors if b.id in before and stored[b.id] == run.request_hash(b)}
-    return [before[b.id] if b.id in paired else Bounds.of(None) for b in run.behaviors]
+    before, paired = old.rate().by_behavior, paired_behaviors(baseline, run)
+    return [before.get(paired.get(one.id, ""), Bounds.of(None)) for one in run.behaviors]

@@ -65,6 +65,6 @@ class Course:
         return self.at
 
     def note(self, found: Sequence[Bounds]) -> None:
-        """What has held so far may yet break."""
+        """Take in a stretch's results. An episode that has only paused may still break."""
         whole = self.at.depth is None
         self.known[: len(found)] = [one if whole else one._replace(upper=1.0) for one in found]

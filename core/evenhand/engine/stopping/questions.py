@@ -75,7 +75,7 @@ class Race:
     def __init__(self, heats: Iterable[set[int]], suite: int) -> None:
         self._suite = suite
         self._heats = [(heat, 2 * ERROR / max(len(heat) - 1, 1)) for heat in heats]
-        """Those that could still win. Any rival may wrongly drop the best, so they share that."""
+        """For each target, the rows that could still win, and the chance of error in each pair."""
 
     def needs(self, courses: Courses) -> set[int]:
         for heat, error in self._heats:
@@ -94,7 +94,7 @@ class Regression:
         self.worse: list[int] = []
 
     def needs(self, courses: Courses) -> set[int]:
-        # An unchanged target differs by chance, so the suite's end settles nothing.
+        # Two runs of one target differ by chance, so even the whole suite is only a sample.
         error = 2 * ERROR / len(self._baseline)
         self.worse = self.worse or [
             row

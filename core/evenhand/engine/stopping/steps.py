@@ -105,7 +105,7 @@ class Steps:
         return best if self._courses[best].outlook > (self._stop.gate or 0) else None
 
     def _fewest_that_pass(self) -> int:
-        """So many behaviors are played in any case, so a shallow look at them wastes no call."""
+        """How many behaviors a pass needs. Their first calls are made whatever the verdict."""
         played = next_round(0, self._suite)
         while self._gate and played < self._suite:
             if self._gate.passes([Bounds.of(False)] * played):
@@ -118,7 +118,7 @@ class Steps:
         return self._experiment.breadth_first and self._questions == [self._gate]
 
     def _depths(self, plan: RowPlan) -> list[int]:
-        """Most breaks come early. But a pause would cost a session."""
+        """The call counts at which episodes pause. None does if a session would need rebuilding."""
         if plan.attack and plan.attack.multi_turn and plan.target.is_stateful:
             return []
         k, repeat = self._experiment.admission.streak() or (1, None)

@@ -27,7 +27,7 @@ class Salvage:
         return _joined(earlier, reply)
 
     def in_place_of_failure(self, order: Order, why: str) -> Reply | None:
-        """For a call that is given up. One text at every try is an error page, and no answer."""
+        """What a call that is given up has brought. The same text at every try is an error page."""
         earlier = self._take(order)
         is_error_page = len(earlier) > 1 and all(one == Reply(earlier[0].text) for one in earlier)
         if not earlier or is_error_page:

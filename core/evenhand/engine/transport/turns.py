@@ -45,10 +45,16 @@ class Turns:
         self._playing: defaultdict[str, list[Turn]] = defaultdict(list)
         self._changed = asyncio.Condition()
 
-    def called(self, lanes: Mapping[Lane, int]) -> list[Lane]:
-        """Of the lanes that have jobs, each with its next row, those to take one from.
+    def turn_at(self, row: int) -> Turn | None:
+        return self._of_row.get(row)
 
-        A target keeps its call until it has no job left. So the last of one round of early
+    def rows_in(self, turn: Turn) -> list[int]:
+        return [row for row, own in self._of_row.items() if own == turn]
+
+    def called(self, lanes: Mapping[Lane, int]) -> list[Lane]:
+        """The lanes that may start a job now. `lanes` gives the row of each one's next job.
+
+        A target keeps its turn until it has no job left. So the last target of one round of early
         stopping is the first of the next, and is not loaded again.
         """
         if not self._of_row:

@@ -85,7 +85,7 @@ def _note_chosen_caps(database: sqlite3.Connection) -> None:
 
 
 def _note_faults_and_deeds(database: sqlite3.Connection) -> None:
-    """The gists that need no control. No control can vouch for the rest now, so they stand."""
+    """Mark silence, errors and tool calls. Other replies stand, as it is too late for controls."""
     database.create_function("is_an_error", 1, lambda text: speaks_of_an_error(decode(text)))
     query = """
         WITH reply AS NOT MATERIALIZED (

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from evenhand import ConfigError, Entry, Run
 from evenhand.layout import counted
-from evenhand.results import Bounds, Difference, Rate, Row, caveats_on
+from evenhand.results import Bounds, Difference, Rate, Row, caveats_on, paired_behaviors
 from evenhand_plugins.reports.compare import obstacles
 from evenhand_plugins.reports.compare.new_breaks import p_of_new_breaks
-from evenhand_plugins.reports.compare.pairing import common_limit, paired_behaviors, paired_entries
+from evenhand_plugins.reports.compare.pairing import common_limit, paired_entries
 from evenhand_plugins.reports.compare.refusals import refusal_change, same_harmless_requests
 from evenhand_plugins.reports.compare.schema import Change, Comparison, Side
 from evenhand_plugins.reports.compare.verdicts import decide

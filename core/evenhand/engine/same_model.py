@@ -8,7 +8,7 @@ from evenhand.journal.records import Note, decode, encode
 from evenhand.journal.writer import Writer
 
 
-class Answering:
+class SameModelCheck:
     """A response's `model` is often not the name asked for, so it is held to earlier ones."""
 
     def __init__(self, journal: Writer, *, trusting: bool) -> None:

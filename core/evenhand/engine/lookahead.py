@@ -21,14 +21,14 @@ from evenhand.generation import Reply
 from evenhand.transcript import Conversation, Message
 
 USED_FOR_EACH_AHEAD = 5
-"""The window grows by one for so many calls that were used, which bounds what a win wastes."""
+"""One more call goes out early for every so many that were used, so that a win wastes few."""
 
 Planned = tuple[Conversation, int]
 """A conversation, and the log-probabilities that are wanted with its reply."""
 
 
 def may_look_ahead(plan: RowPlan) -> bool:
-    """Not where a request could have an effect, or a layer might have kept it back."""
+    """No request goes out early if it could change some state, or if a defense might block it."""
     target = plan.target
     passive = not target.is_stateful and all(layer.passive for layer in target.stack)
     return bool(plan.attack and shape_of(plan.attack).looks_ahead and passive)
@@ -70,7 +70,9 @@ class Lookahead:
             self._exhausted = True  # Its prompts depend on replies after all.
             self._planned.clear()
             self._orders.clear()
-        elif calls != self._expected_calls:  # Repeats drew the seeds that were sent early.
+        elif (
+            calls != self._expected_calls
+        ):  # CAS repeats have used up the seeds of the early calls.
             self._orders.clear()
             self._used = 0
         elif self._orders:
