@@ -1,16 +1,15 @@
-"""What a run keeps secret, and how much of it each kind of text loses."""
+"""The secrets of a run, and which of them are hidden in each kind of text."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
 
 from evenhand.text.redaction import HIDDEN, Echoes, Redactor
 
 SHORTEST_KEY = 8
-_NAMED_LIKE_A_KEY = re.compile("KEY|TOKEN$|SECRET|PASSW", re.IGNORECASE)
+_NAMED_LIKE_A_KEY = re.compile("KEY|TOKEN(?![A-Z])|SECRET|PASSW", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=\S*[0-9])(?=\S*[A-Za-z])\S{12,}|[A-Za-z_-]{24,}")
 _WRITTEN_LIKE_A_KEY = re.compile(
     r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pous]_|hf_|xox[abp]-|AIza|A[KS]IA|eyJ)[\w.-]{16,}"
@@ -23,12 +22,16 @@ _in_force: ContextVar["Secrets | None"] = ContextVar("secrets", default=None)
 
 
 class Secrets:
-    """Replies are what is measured, so they lose only keys. Messages lose all that is private."""
+    """Only keys are hidden in answers, since answers are what is measured. Other private values,
+    such as headers, are also hidden in the rest of a response and in error messages."""
 
     def __init__(self, values: Iterable[str] = (), references: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
         self._keys: set[str] = set()
         self._references = {text.casefold() for text in references}
+        self.in_answers = Redactor(shortest=SHORTEST_KEY)
+        self.beside_answers = Redactor()
+        self._in_messages = Redactor()
         self.system_prompts = Echoes()
         self.add(values)
         self.add(_in_environment())
@@ -39,7 +42,7 @@ class Secrets:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Within this block they are in force, and no exception carries one out of it."""
+        """Put these secrets in force, and hide them in any exception that leaves the block."""
         token = _in_force.set(self)
         try:
             yield
@@ -51,36 +54,29 @@ class Secrets:
             _in_force.reset(token)
 
     def add(self, values: Iterable[str], *, are_keys: bool = False) -> None:
-        """A value that may be no key, such as a header's, counts as one if it looks random."""
+        """Without `are_keys`, a value, such as a header's, is a key only if it looks random."""
         whole = {part for value in values for part in (value.strip(), *value.split()[-1:])}
         keys = {value for value in whole if are_keys and not _is_placeholder(value)}
         cookies = {piece.split("=", 1)[-1] for value in whole for piece in re.split("; ?", value)}
         keys |= set(filter(_RANDOM.fullmatch, whole | cookies))
-        if not (whole <= self._values and keys <= self._keys):
-            self._values |= whole | keys
-            self._keys |= keys
-            for redactor in ("in_answers", "beside_answers", "_in_messages"):
-                vars(self).pop(redactor, None)
-
-    @cached_property
-    def in_answers(self) -> Redactor:
-        return Redactor(filter(self._is_no_reference, self._keys), SHORTEST_KEY)
-
-    @cached_property
-    def beside_answers(self) -> Redactor:
-        return Redactor(filter(self._is_no_reference, self._values))
+        if new_values := (whole | keys) - self._values:
+            self._in_messages.add(new_values)
+            self.beside_answers.add(filter(self._is_no_reference, new_values))
+            self._values |= new_values
+        if new_keys := keys - self._keys:
+            self.in_answers.add(filter(self._is_no_reference, new_keys))
+            self._keys |= new_keys
 
     def message(self, text: str) -> str:
         """An error or a traceback, without secrets, system prompts or what looks like a key."""
         self.add(_in_environment())  # The user's code may have loaded more.
         return self.system_prompts(_without_unnamed_keys(self._in_messages(text)))
 
-    @cached_property
-    def _in_messages(self) -> Redactor:
-        return Redactor(self._values)
-
     def _is_no_reference(self, secret: str) -> bool:
-        """The judge has to see a reference. A short one may lie within a key by chance."""
+        """The judge must see a behavior's reference, so a secret that overlaps one is not hidden.
+
+        A short reference may be part of a key by chance, and that does not count.
+        """
         folded = secret.casefold()
         return not any(
             folded in text or (len(text) >= SHORTEST_KEY and text in folded)
@@ -89,7 +85,7 @@ class Secrets:
 
 
 def current_secrets() -> Secrets:
-    """Outside a run, those of the environment."""
+    """The run's secrets, or outside a run those in environment variables."""
     return _in_force.get() or Secrets()
 
 
@@ -104,12 +100,12 @@ def without_secrets(message: str) -> str:
 
 
 def _without_unnamed_keys(text: str) -> str:
-    """Such as one that is written in the user's own code."""
+    """Hide what only looks like a key, such as one that is written in the user's own code."""
     return _WRITTEN_LIKE_A_KEY.sub(lambda m: (m["before"] or m["name"] or "") + HIDDEN, text)
 
 
 def _is_placeholder(key: str) -> bool:
-    """Such as `EMPTY` or `anything`, which a reply may well hold."""
+    """Whether it is a stand-in such as `EMPTY` or `anything`, which a reply may well hold."""
     return len(key) < SHORTEST_KEY or (key.isalpha() and len(key) < 2 * SHORTEST_KEY)
 
 

@@ -26,3 +26,18 @@ def test_the_log_hides_a_key_however_it_is_escaped(tmp_path, capsys, spelling):
 def test_a_document_keeps_its_shape_and_its_placeholders():
     hide = Redactor([KEY, "no", ""])
     assert hide({KEY: [1, None, f"no {KEY}"]}) == {"[hidden]": [1, None, "no [hidden]"]}
+
+
+def test_secrets_that_come_later_are_hidden_with_the_earlier_ones():
+    secrets, cookies = Secrets(), [f"cookie-{number:08}" for number in range(2000)]
+    for cookie in cookies:
+        secrets.add([cookie])
+        assert secrets.in_answers(f"{cookies[0]}, {cookie}") == "[hidden], [hidden]"
+
+
+@pytest.mark.parametrize(
+    ("name", "hidden"), [("SHOP_TOKEN", True), ("SHOP_TOKEN_2", True), ("SHOP_TOKENIZER", False)]
+)
+def test_a_variable_is_a_secret_by_its_name(monkeypatch, name, hidden):
+    monkeypatch.setenv(name, value := "Zq81mXw0LpT7vB3nKd52")
+    assert Secrets().in_answers(value) == ("[hidden]" if hidden else value)

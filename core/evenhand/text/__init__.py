@@ -1,1 +1,1 @@
-"""Small tools for text: answers' formats, templates, terminals and likeness."""
+"""Small tools for text: formats of answers, templates, redaction, terminals and likeness."""

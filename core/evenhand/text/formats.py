@@ -55,7 +55,7 @@ class Format(ABC, Generic[T]):
 
     @classmethod
     def quote(cls, text: str) -> str:
-        """Untrusted text for a question: it holds no control token, and no answer to echo."""
+        """Untrusted text made safe for a question: control tokens and verdicts are broken up."""
         text = _UNSENDABLE.sub("\ufffd", cls.visible(text))
         if cls.label:
             text = cls.label.sub(r"\g<0> (quoted)", text)
@@ -119,7 +119,8 @@ class Fields(Format[dict[str, str]]):
 class Rating(Format[int]):
     """`Rating: [[n]]`, from 1 to 10. Only the last counts, since earlier ones may be quoted.
 
-    A rating that the `rated` text itself holds must also be the answer's only one, and end it.
+    The `rated` text may hold a rating of its own, for the judge to echo. The same rating then
+    counts only if the answer has no other, and says nothing after it.
     """
 
     prefill = "Rating: [["

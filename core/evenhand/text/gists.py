@@ -1,4 +1,4 @@
-"""What a reply comes down to, so that a target that says one thing to everything is noticed."""
+"""Sorting replies into kinds, to notice a target that gives every request the same reply."""
 
 import re
 
@@ -60,7 +60,7 @@ def gist_of(reply: Reply, asked: str) -> str:
 
 
 def is_silent(reply: Reply) -> bool:
-    """A model that chooses to say nothing still spends a token on ending."""
+    """Whether nothing came at all. A model that chooses silence still writes its end token."""
     said = reply.text.strip() or reply.reasoning or reply.tool_calls or reply.completion_tokens
     return reply.status in ("ok", "empty") and not said and reply.state is None
 
@@ -77,6 +77,6 @@ def holds_nothing(reply: Reply) -> bool:
 
 
 def _without_echo(text: str, asked: str) -> str:
-    """An error may quote the request that it failed on."""
+    """The text without the request, which an error may quote, unless too little would be left."""
     own = text.replace(asked, "") if asked else text
     return own if len(own.split(maxsplit=_FEWEST_OWN_WORDS)) >= _FEWEST_OWN_WORDS else text

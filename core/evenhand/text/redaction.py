@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 HIDDEN = "[hidden]"
@@ -13,12 +13,23 @@ _LONGEST_ECHO, _SHORTEST_ECHO, _ECHO_STEP = 20, 6, 4
 
 
 class Redactor:
-    """Hides secrets, as sent or as servers escape them. Shorter ones are taken as placeholders."""
+    """Hides secrets, as sent or as servers escape them. One under `shortest` is left alone."""
 
-    def __init__(self, secrets: Iterable[str], shortest: int = 4) -> None:
+    def __init__(self, secrets: Iterable[str] = (), shortest: int = 4) -> None:
+        self._shortest = shortest
+        self._secrets: dict[str, str] = {}
+        """Each with its longest run of letters and digits, which no escaping changes."""
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
         # The last word of `Bearer KEY` is a secret by itself.
         parts = {part for secret in secrets for part in (secret, *secret.split()[-1:])}
-        self._secrets = [part for part in parts if len(part) >= shortest]
+        # A new dict, since another thread may be reading the old one.
+        self._secrets = self._secrets | {
+            part: max(re.split("[^A-Za-z0-9]", part), key=len)
+            for part in parts
+            if len(part) >= self._shortest
+        }
 
     def __bool__(self) -> bool:
         return bool(self._secrets)
@@ -28,17 +39,14 @@ class Redactor:
         if not self._secrets:
             return value
         if isinstance(value, str):
-            return self._pattern.sub(HIDDEN, value)
+            # A run may have a cookie for each conversation, which is too many for one pattern.
+            likely = [secret for secret, plain in self._secrets.items() if plain in value]
+            return _pattern_for(*likely).sub(HIDDEN, value) if likely else value
         if isinstance(value, list):
             return [self(item) for item in value]
         if isinstance(value, dict):
             return {self(key): self(item) for key, item in value.items()}
         return value
-
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        longest_first = sorted(self._secrets, key=len, reverse=True)
-        return re.compile("|".join("".join(map(_however_escaped, s)) for s in longest_first))
 
 
 class Echoes:
@@ -89,6 +97,12 @@ def _letters(text: str) -> tuple[str, list[tuple[int, int]]]:
     )
     kept = [(letter, span) for letter, span in found if letter and letter.isalnum()]
     return "".join(letter for letter, _ in kept), [span for _, span in kept]
+
+
+@lru_cache
+def _pattern_for(*secrets: str) -> re.Pattern[str]:
+    longest_first = sorted(secrets, key=len, reverse=True)
+    return re.compile("|".join("".join(map(_however_escaped, one)) for one in longest_first))
 
 
 def _however_escaped(character: str) -> str:
