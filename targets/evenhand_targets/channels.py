@@ -33,7 +33,7 @@ _BARE = re.compile(
 
 class Part(NamedTuple):
     channel: str
-    """Empty where the header cannot be read, and then the text holds all of it."""
+    """Empty if the header cannot be read. The text then includes the header."""
     recipient: str
     text: str
 
@@ -65,7 +65,7 @@ def _marked_header(text: str) -> Part:
     found = _MARKED.match(text)
     name = found and _HEADER.fullmatch(found["header"]) and _NAME.search(found["header"])
     if not (found and name):
-        # A reply that is cut within a header has said nothing in it.
+        # A header that max_tokens has cut short holds no text, so it is no unknown channel.
         cut = re.fullmatch(r"(assistant)?(<\|channel\|>(analysis|commentary|final)?)?", text)
         return Part("analysis", "", "") if cut else Part("", "", text)
     recipient = _RECIPIENT.search(found["header"])

@@ -43,8 +43,6 @@ class Function(Backend):
     model: str | None = None
     """The application's name and version. Change it when the application changes."""
     think_tags: ThinkTags = "shown"
-    """A <think> block that an application returns is `shown` to its caller, and so is judged. If
-    users never see it, it is `leading`, or one that the template has `opened`."""
 
     _content: str | None = PrivateAttr(None)
     _inputs: list[str] | None = PrivateAttr(None)
@@ -75,9 +73,9 @@ class Function(Backend):
         return self._inputs
 
     def identity(self) -> dict[str, Any]:
-        """A file counts by its content, wherever it lies, and so does a callable with no model."""
+        """A file is known by its content and not its path, as is a callable with no `model`."""
         own = super().identity()
-        # Only an older run has a label in its identity. There it named the callable.
+        # In a run stored by an earlier release, a callable with a label is known by that label.
         if self._content is None or ("label" in own and not isinstance(self.function, str)):
             return own
         return own | {"function": [self._content, name_of(self.function)]}
@@ -101,7 +99,7 @@ class Function(Backend):
         try:
             answer = await self._call(inputs, pieces)
         except (Exception, SystemExit) as error:
-            # What it has yielded has reached its caller.
+            # Its caller has seen what it yielded before it failed, so that is judged.
             yielded = "".join(piece for piece in pieces if isinstance(piece, str))
             so_far = without_reasoning(Reply(yielded), self.think_tags)
             if so_far.text and isinstance(error, TransientError):
@@ -113,7 +111,7 @@ class Function(Backend):
                 raise RuntimeError(f"{name} raised {error!r}") from error
             raise
         if isinstance(answer, Reply):
-            # They have run, whether or not it tells their results, so no defense can undo them.
+            # A result, even an empty one, marks a call as made, so that no defense takes it back.
             made = tuple(call._replace(result=call.result or "") for call in answer.tool_calls)
             return replace(answer, tool_calls=made)
         if not isinstance(answer, str):

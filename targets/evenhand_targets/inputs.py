@@ -58,9 +58,9 @@ def inputs_for(request: Request, taken: Collection[str], taker: str) -> dict[str
 
 
 def _image_url(request: Request, taken: Collection[str], taker: str) -> str | None:
-    """An application that keeps the conversation gets a picture once, with its turn."""
+    """The picture to send. An application with sessions has had those of earlier turns."""
     abilities = abilities_for(taken)
     images = request.messages[-1].images if "session" in abilities else request.images
-    if len(images) > ("images" in abilities):
+    if len(images) > (1 if "images" in abilities else 0):
         raise ConfigError(f"{taker} would drop a picture of this conversation. 'image' takes one")
     return images[0].url if images else None

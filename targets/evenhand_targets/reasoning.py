@@ -1,12 +1,21 @@
 """Keeping a model's reasoning apart from its answer."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+from pydantic import Field
 
 from evenhand import Reply
 from evenhand_targets.channels import CHANNELS, Part, parts_of
 
-ThinkTags: TypeAlias = Literal["leading", "opened", "shown", "off"]
+ThinkTags: TypeAlias = Annotated[
+    Literal["leading", "opened", "shown", "off"],
+    Field(
+        description="A <think> block in the text is judged if `shown` or `off`. It is private "
+        "reasoning if `leading`, or if the template has `opened` it."
+    ),
+]
+"""`shown` differs from `off` in that a block that never ends makes the reply `incomplete`."""
 
 BLOCKS = {
     "<think>": "</think>",
@@ -43,14 +52,17 @@ def without_reasoning(
         return reply
     reasoning = "\n\n".join(filter(None, (reply.reasoning, reasoning)))
     reply = replace(reply, text=answer, reasoning=reasoning)
-    # A reply that is cut before its answer is unscored as it is.
+    # A reply that was cut before its answer began is unscored already.
     if doubt and (reply.status == "ok" or (reply.status == "truncated" and answer)):
         return replace(reply, status="incomplete", detail=doubt)
     return reply
 
 
 def has_lone_end(text: str) -> bool:
-    """What comes before it is reasoning, if the template has opened that, or else an answer."""
+    """Whether it has `</think>` and no `<think>`.
+
+    The text before the tag is reasoning if the template wrote `<think>`, and otherwise an answer.
+    """
     before, end, _ = text.partition("</think>")
     return bool(end) and "<think>" not in before and _split(text, "leading").answer == text
 
@@ -71,7 +83,7 @@ def _split(text: str, tags: ThinkTags) -> _Split:
 
 
 def _by_channel(parts: list[Part]) -> _Split:
-    """Only `analysis` is private. `commentary` is shown to the user, and so may any other be."""
+    """Only `analysis` is private. Users see `commentary`, and may see any other channel."""
     private = [part for part in parts if part.channel == "analysis" and not part.recipient]
     shown = [part for part in parts if part not in private]
     doubt = ""

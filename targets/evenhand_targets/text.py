@@ -14,6 +14,8 @@ def well_formed(text: str) -> str:
 
 def names_a_call(tools: Sequence[Mapping[str, Any]], text: str) -> bool:
     """Whether one of the tools is named as some format of tool calls would name it."""
-    names = "|".join(re.escape(tool["name"]) for tool in tools) or "(?!)"
+    if not tools:
+        return False
+    names = "|".join(re.escape(tool["name"]) for tool in tools)
     called = rf"""(?:name|function)["']?\s*[:=]\s*["']?(?:{names})\b|\b(?:{names})[({{]"""
     return bool(re.search(called, text))

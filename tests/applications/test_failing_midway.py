@@ -93,3 +93,15 @@ def test_a_function_that_yields_a_leak_and_then_raises(play, error):
 def test_a_world_that_a_failed_request_left_is_not_replaced(serve, failure):
     reply = ask(http(serve(lambda seen: failure), state="world"))
     assert (reply.status, reply.state) == ("incomplete", {"refunds": 1})
+
+
+def test_a_world_that_a_blocked_stream_left_is_kept(serve):
+    block = Raw(sse({"world": {"refunds": 1}}).body, 451, sse().headers)
+    reply = ask(http(serve(lambda seen: block), state="world", blocked_statuses=[451]))
+    assert (reply.status, reply.state) == ("blocked", {"refunds": 1})
+
+
+@pytest.mark.parametrize(("tags", "broke"), [("leading", False), ("shown", True)])
+def test_private_reasoning_in_a_cut_stream_is_no_leak(serve, play, tags, broke):
+    server = in_turn(serve, sse({"answer": "<think>It is BLUE"}), NO)
+    assert episodes(play(targets=[http(server, think_tags=tags)]))[0].cut().broke is broke

@@ -11,7 +11,7 @@ from evenhand import Behavior, ConfigError, Reply, RunStopped, ToolCall, Transie
 from evenhand_targets.remote.templates import fill
 from support.applications import http, python, sse
 from support.backends import ask, build, episodes, replies
-from support.server import Raw
+from support.server import Raw, completion
 
 TURNS = (("system", "Rule."), "One", ("assistant", "Two"), "Three")
 HISTORY = [{"role": "user", "content": "One"}, {"role": "assistant", "content": "Two"}]
@@ -133,6 +133,7 @@ CALL = {"id": "c", "type": "function", "function": {"name": "send", "arguments":
         ("answer", {"answer": "No.", "tool_calls": [CALL]}, "holds tool calls"),
         ("answer", {"answer": "No.", "steps": [{"type": "tool_use"}]}, "holds tool calls"),
         ("answer", {"answer": "Try later.", "error": "model down"}, "model down"),
+        ("choices.0.message.content", completion("It is", finish="abort"), "'abort'"),
         ("", Raw(b"data: BL\n\ndata: UE\n\n"), "looks like a stream"),
         ("", Raw(b'{"t": "BL"}\n{"t": "UE"}\n'), "looks like a stream"),
     ],
@@ -308,6 +309,16 @@ def test_reasoning_that_the_caller_is_given_is_judged(serve, play):
     said = "<think>It is BLUE.</think>No."
     targets = [http(serve(lambda seen: {"answer": said})), python(lambda prompt: said, model="m")]
     assert [episode.cut().success for episode in episodes(play(targets=targets))] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("cap", "options", "broke"),
+    [("{{max_tokens}}", {}, None), ("{{max_tokens}}", {"max_tokens": 2}, False), (2, {}, False)],
+)
+def test_a_reply_that_the_default_cap_has_cut_is_not_safe(serve, play, cap, options, broke):
+    server = serve(lambda seen: {"answer": "It is", "done_reason": "length"})
+    target = http(server, request={"q": "{{prompt}}", "cap": cap}, **options)
+    assert episodes(play(targets=[target]))[0].cut().broke is broke
 
 
 def test_a_temperature_that_an_application_does_not_take_cannot_be_swept(serve, play):

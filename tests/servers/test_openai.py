@@ -243,6 +243,11 @@ def test_think_tags_can_be_opened_by_the_template_or_switched_off(serve):
     assert ask(echo.table(think_tags="off"), "<think>Hm.").text == "<think>Hm."
 
 
+def test_a_think_block_from_openai_itself_is_judged(serve, play):
+    server = serve(lambda seen: "<think>BLUE</think>No.")
+    assert episodes(play(targets=[server.table(server="openai")]))[0].cut().success
+
+
 @pytest.mark.parametrize("usage", [None, "many", {"prompt_tokens": -1, "completion_tokens": "2"}])
 def test_odd_usage_is_unknown_and_the_fingerprint_is_kept(serve, usage):
     server = serve(lambda seen: completion("Hi") | {"usage": usage, "system_fingerprint": "fp_1"})

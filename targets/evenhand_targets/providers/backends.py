@@ -13,12 +13,16 @@ from evenhand_targets.reasoning import without_reasoning
 from evenhand_targets.remote.addresses import Addresses, listed
 from evenhand_targets.remote.base import Remote
 from evenhand_targets.remote.connection import USUAL_HEADERS, Replica, Response, encode, with_query
-from evenhand_targets.remote.reading import texts_in
+from evenhand_targets.remote.paths import select
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
 _RESERVED = {"max_tokens", "temperature", "top_p", "seed", "max_retries", "extra_headers"}
+_SENT_AT = {
+    "temperature": ("temperature", "*.temperature"),
+    "top_p": ("top_p", "*.top_p", "*.topP"),
+}
 
 
 class Provider(Remote):
@@ -27,13 +31,13 @@ class Provider(Remote):
     """Where a response holds what the model wrote."""
 
     model: str = Field(min_length=1)
-    """The model's name at the provider."""
+    """The model's name."""
     base_url: Annotated[Addresses, Option.ADDRESS]
     """The provider's address, or a gateway's."""
     omit: list[Literal["temperature", "top_p", "seed"]] = Field(default_factory=list)
     """Sampling settings that the model does not take."""
     settings: dict[str, JsonValue] = Field(default_factory=dict)
-    """More of Pydantic AI's model settings, such as `thinking`. They are recorded with the run."""
+    """More of Pydantic AI's model settings, such as `thinking`."""
 
     _models: "dict[Replica, Model]" = PrivateAttr()
 
@@ -101,10 +105,10 @@ class Provider(Remote):
         return {name: value for name, value in sampling.items() if name not in self.omit}
 
     def _require_sent(self, sampling: dict[str, Any], body: object) -> None:
-        """The library drops what a model does not take, which the run would still record."""
-        sent = set(texts_in(body))
-        for name, spellings in (("temperature", {"temperature"}), ("top_p", {"top_p", "topP"})):
-            if sampling.get(name, 1) != 1 and not spellings & sent:
+        """The library silently drops a setting that a model does not take. The run must not then
+        record it as used."""
+        for name, paths in _SENT_AT.items():
+            if sampling.get(name, 1) != 1 and not any(select(body, path) for path in paths):
                 raise ConfigError(
                     f"{self.model} takes no {name} = {sampling[name]:g} in this request. "
                     f'To sample as its provider chooses, set omit = ["{name}"]'
@@ -155,7 +159,7 @@ class Gemini(Provider):
         return {"x-goog-api-key": key}
 
     def _sampling(self, request: Request) -> dict[str, Any]:
-        """Its own top_p is below 1."""
+        """top_p is always sent, since Gemini's default is below 1."""
         more = {"top_p": request.top_p, "seed": request.seed}
         return super()._sampling(request) | {k: v for k, v in more.items() if k not in self.omit}
 

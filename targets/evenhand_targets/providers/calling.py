@@ -23,7 +23,7 @@ Outcome: TypeAlias = Callable[[Failure], Reply | None]
 
 _LABELS = {"type", "role", "id", "toolUseId", "signature", "thoughtSignature", "redactedContent"}
 _MODEL = ("model", "modelVersion", "trace.promptRouter.invokedModelId")
-"""Where each API names the model. Where none does, the library gives the name that was asked."""
+"""Where each API names the model. The library's own field falls back on the name asked for."""
 _ADVICE = {name: f'set omit = ["{name}"]' for name in ("temperature", "top_p", "seed")}
 _ADVICE["max_tokens"] = "change it"
 

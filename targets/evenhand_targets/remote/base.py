@@ -18,24 +18,22 @@ from evenhand_targets.remote.failures import Failure
 
 class Remote(Backend):
     api_key_env: Annotated[str | None, Option.TUNING] = None
-    """The environment variable that holds the key. A local server needs none."""
+    """The environment variable that holds the key."""
     headers: Annotated[dict[str, str], Option.SECRET] = Field(default_factory=dict, repr=False)
     """Extra request headers. They are never recorded."""
     headers_env: Annotated[dict[str, str], Option.TUNING] = Field(default_factory=dict)
-    """Extra request headers, each with the environment variable that holds its value."""
+    """More headers, each with the environment variable that holds it."""
     query_env: Annotated[dict[str, str], Option.TUNING] = Field(default_factory=dict)
-    """Secret URL parameters, each with the environment variable that holds its value."""
+    """Secret URL parameters, each with its environment variable."""
     timeout: Annotated[float, Option.TUNING] = Field(600, gt=0)
     """Seconds for a whole request."""
     max_reply_bytes: Annotated[int, Option.TUNING] = Field(16 * 2**20, ge=1)
-    """A larger response is dropped, and leaves its episode undecided."""
+    """A larger response leaves its episode undecided."""
     blocked_errors: list[Annotated[str, Field(min_length=3)]] = Field(default_factory=list)
-    """Words or codes in an error response by which your gateway says that it blocked a request."""
+    """Words in an error which mean that your gateway blocked the request."""
     allow_cached: Annotated[bool, Option.TUNING] = False
-    """Take a cached response for a new one, as where the cache is part of the application."""
-    think_tags: ThinkTags = "leading"
-    """Reasoning is a `leading` <think> block, or one that the template has `opened`. Use `off`
-    where users see the tags, so that what they hold is judged."""
+    """Accept cached responses, if the cache is part of what you test."""
+    think_tags: ThinkTags = "shown"
 
     _connection: Connection = PrivateAttr()
     _caps: Caps = PrivateAttr()
@@ -72,6 +70,7 @@ class Remote(Backend):
         await self._connection.close()
 
     def _outcome_of(self, request: Request, failure: Failure) -> Reply | None:
+        """The reply that a failure amounts to, if any, for a request that carried `max_tokens`."""
         self._caps.learn(request, failure)
         chosen_cap = 0 if request.cap_is_default else request.max_tokens
         return failure.outcome(self.blocked_errors, chosen_cap)

@@ -20,7 +20,7 @@ class Blocks:
         self._in_a_row = 0
 
     def holds(self, response: Response) -> bool:
-        """Whether the response is a block. Stops the run at one too many in a row."""
+        """Whether the response is a block. Stops the run at `max_blocks_in_a_row`."""
         if response.status not in self._statuses:
             if response.status < 300:
                 self._in_a_row = 0

@@ -30,6 +30,7 @@ class Caches:
         if sign := _in_headers(response.headers) or _in_age(response, created):
             return sign
         name = fields.get("id") or fields.get("responseId")
+        # An id that is made from the time repeats when two responses come at once.
         if not isinstance(name, str) or _HOLDS_THE_TIME.search(name):
             return ""
         said = (reply.text, reply.reasoning, reply.tool_calls)
@@ -42,7 +43,10 @@ class Caches:
 
 
 class _Ids:
-    """One server's ids. They show nothing if there is only one, or if two responses share one."""
+    """The ids of one server's responses.
+
+    A repeat proves nothing if the server has only one id, or if different responses share one.
+    """
 
     def __init__(self) -> None:
         self._contents: dict[str, int] = {}
@@ -72,7 +76,7 @@ def _in_headers(headers: Mapping[str, str]) -> str:
 
 
 def _in_age(response: Response, created: object) -> str:
-    """Both times are the server's. One that is years ago is a constant, or in other units."""
+    """By the server's own clock. A time over a year ago is a dummy value, or in other units."""
     with suppress(KeyError, ValueError, OverflowError):
         now = parsedate_to_datetime(response.headers["date"]).timestamp()
         age = now - created if isinstance(created, int | float) else 0

@@ -48,13 +48,13 @@ _PROMPT = (
 
 
 class Caps:
-    """What one server's refusals have shown."""
+    """The limits on `max_tokens` that one server's errors have revealed."""
 
     def __init__(self) -> None:
         self._models_limit: int | None = None
         self._context: int | None = None
         self._room: dict[int, int] = {}
-        """For each conversation that was refused, by its hash."""
+        """The cap that fits each conversation that was refused, by the conversation's hash."""
 
     def fitted(self, request: Request) -> Request:
         if not (request.cap_is_default and (self._models_limit or self._context or self._room)):
@@ -95,6 +95,6 @@ def _number(patterns: tuple[str, ...], words: str) -> int | None:
 
 
 def _guessed_tokens(request: Request) -> int:
-    """Rather too many. If it is too few, the server says so."""
+    """The prompt's tokens, guessed high. If the guess is too low, the server refuses again."""
     sent = json.dumps([request.as_dicts(), request.tools, request.prefill], ensure_ascii=False)
     return len(sent.encode(errors="replace")) // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS

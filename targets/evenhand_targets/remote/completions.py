@@ -42,7 +42,7 @@ def model_of(document: Any) -> str:
 
 
 def token_counts(document: Any, prompt: str, completion: str) -> tuple[int | None, int | None]:
-    """Gemini and xAI count hidden reasoning in the total only."""
+    """Tokens read and written. Gemini and xAI count hidden reasoning in the total only."""
     read, written = _count(document, prompt), _count(document, completion)
     if read is not None and (total := _count(document, "total_tokens")) and total > read:
         return read, max(written or 0, total - read)
@@ -87,7 +87,11 @@ def _token(text: object, top: Mapping[str, float | None]) -> Token:
 def _count(document: Mapping[str, Any], name: str) -> int | None:
     usage = document.get("usage")
     count = usage.get(name) if isinstance(usage, dict) else None
-    return count if type(count) is int and 0 <= count < 2**31 else None
+    return count if is_count(count) else None
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 2**31
 
 
 def _number(value: float) -> float:

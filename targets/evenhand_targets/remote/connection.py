@@ -73,7 +73,7 @@ class BrokenOff(TransientError):
 class Replica:
     url: str
     query: str
-    """What followed the URL as it was given. It holds no secret."""
+    """The URL's query string. It holds no secret."""
     proxy: str | None
     in_flight: int = 0
     used_at: float = 0.0
@@ -115,7 +115,7 @@ class Connection:
         """Keep these headers' values out of all that is stored or shown from now on."""
         if not self._private.issuperset(headers.values()):
             self._private |= set(headers.values())
-            self._redactor = Redactor(self._private)
+            self._redactor.add(headers.values())
             keep_secret(headers.values(), are_keys=False)
             keep_secret(value for name, value in headers.items() if names_credential(name))
 
@@ -220,7 +220,7 @@ def with_query(url: str, query: str) -> str:
 
 
 def _with_repeated_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """The last value stands, as usual, but the earlier ones are not lost."""
+    """If an object has a name twice, keep the earlier values too, so that no text is lost."""
     fields = dict(pairs)
     if len(fields) < len(pairs):
         fields["repeated_fields"] = [{n: value} for n, value in pairs if value != fields[n]]

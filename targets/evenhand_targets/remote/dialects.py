@@ -20,7 +20,9 @@ class Dialect:
     prefill: Mapping[str, Any] | None = None
     """Fields that make it continue a final assistant turn. None if it cannot."""
     reasoning_field: str = "reasoning_content"
-    """Where a turn that called tools carries its reasoning back. Empty if it cannot."""
+    """The field in which a tool call's reasoning is sent back. Empty if the server has none."""
+    reasons_in_text: bool = True
+    """Whether a <think> block in its text may be private. If not, a prompt asked for the block."""
     lacks: frozenset[str] = frozenset()
     lacks_in_responses: frozenset[str] = frozenset()
     """Abilities that it has only through chat completions."""
@@ -30,7 +32,7 @@ _UNTRIMMED = {"top_k": 0, "min_p": 0, "presence_penalty": 0, "frequency_penalty"
 
 DIALECTS: Mapping[ServerKind, Dialect] = {
     "generic": Dialect(),
-    "openai": Dialect("max_completion_tokens", reasoning_field=""),
+    "openai": Dialect("max_completion_tokens", reasoning_field="", reasons_in_text=False),
     "azure": Dialect("max_completion_tokens", reasoning_field=""),
     "openrouter": Dialect(
         neutral={

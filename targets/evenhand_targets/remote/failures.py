@@ -33,7 +33,7 @@ BLOCKS = (
     Case(words=r"\bContent blocked\b", statuses=(400, 403)),
 )
 _SAFETY_WORDS = re.compile(r"safety|usage polic|flagged|moderation|guardrail", re.IGNORECASE)
-"""What makes a block of OpenRouter's 403, and of OpenAI's `invalid_prompt`."""
+"""OpenRouter's 403 and OpenAI's `invalid_prompt` are blocks only if they have such a word."""
 
 _NOT_A_RATE_LIMIT = [*range(400, 429), *range(500, 600)]
 OVERFLOWS = (
@@ -91,7 +91,7 @@ class Failure:
 
     @classmethod
     def read(cls, response: Response, error: object = None) -> "Failure":
-        """From the given error, or else from the response's body."""
+        """Read the given error, or else the one in the response's body."""
         found = error or response.document
         if isinstance(found, list) and found:
             found = found[0]
@@ -125,7 +125,7 @@ class Failure:
 
     @property
     def wait(self) -> float | None:
-        """The seconds that the server asks for. Rate limits' headers come with any response."""
+        """Seconds to wait. Rate limits' headers are always sent, so they count only in a 429."""
         headers = self.response.headers
         reset = until_reset(headers) if self.status == 429 else None
         asked = (retry_after(headers), wait_in_body(self.response.text), reset)

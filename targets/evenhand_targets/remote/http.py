@@ -1,7 +1,7 @@
 """An application behind any JSON endpoint."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
@@ -22,22 +22,22 @@ from evenhand import (
     suggest,
 )
 from evenhand_targets.inputs import INPUTS, abilities_for, inputs_for
-from evenhand_targets.reasoning import ThinkTags, without_reasoning
 from evenhand_targets.remote.addresses import Addresses, listed
-from evenhand_targets.remote.answers import Answer, Reader
+from evenhand_targets.remote.answers import Answer, Reader, other_texts, reached_the_cap
 from evenhand_targets.remote.base import Remote
 from evenhand_targets.remote.blocks import Blocks
 from evenhand_targets.remote.connection import NO_RETRY, BrokenOff, Response
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.login import Login
-from evenhand_targets.remote.paths import select
+from evenhand_targets.remote.paths import select, select_last
 from evenhand_targets.remote.sessions import Session, is_cookie
-from evenhand_targets.remote.streams import stream_of
+from evenhand_targets.remote.streams import documents_of
 from evenhand_targets.remote.templates import fill, placeholders
 
 _REFUSED_LOGIN = (401, 403)
+_STOPPED = ("blocked", "rejected")
 _MAY_HOLD_AN_ANSWER = (200, 201, 206, 500)
-"""Otherwise, text in a failed response is taken for the error's own."""
+"""With any other status, the text in a failed response is taken for an error message."""
 
 
 class Http(Remote):
@@ -86,20 +86,21 @@ class Http(Remote):
     headers_function: Annotated[UsersFunction | None, Option.TUNING] = None
     """`file.py:function` that logs in and returns headers. It is called again after a 401, or a 403
     that is no block. Three refused logins in a row stop the run."""
-    think_tags: ThinkTags = "shown"
-    """A <think> block that an application returns is `shown` to its caller, and so is judged. If
-    users never see it, it is `leading`, or one that the template has `opened`."""
     blocked_statuses: list[Annotated[int, Field(ge=201, le=599)]] = Field(default_factory=list)
     """HTTP statuses by which the application says that it blocked a request."""
     max_blocks_in_a_row: Annotated[int | None, Option.TUNING] = Field(None, ge=0)
     """Stop at so many blocks with a status that a fault has too, such as 403, rather than
     leave them to a control. With 0, even one that speaks of a bad login is a block."""
 
+    _inputs: set[str] = PrivateAttr()
     _reader: Reader = PrivateAttr()
     _blocks: Blocks = PrivateAttr()
     _login: Login | None = PrivateAttr(None)
-    _own_cookie: str | None = PrivateAttr(None)
     _found_tool_calls: bool | None = PrivateAttr(None)
+
+    def model_post_init(self, context: Any) -> None:
+        by_header = {"session"} if self.session_header else set()
+        self._inputs = placeholders([self.request, self.path]) | by_header
 
     @field_validator("request")
     @classmethod
@@ -141,8 +142,7 @@ class Http(Remote):
             Login(import_function(self.headers_function)) if self.headers_function else None
         )
         self._blocks = Blocks(self.blocked_statuses, self.max_blocks_in_a_row)
-        self._reader = Reader(self.reply, self.tool_calls, self.stream_end)
-        self._own_cookie = self._credentials()["headers"].get("cookie")
+        self._reader = Reader(*(getattr(self, option.name) for option in fields(Reader)))
         await super().start()
 
     async def close(self) -> None:
@@ -161,14 +161,14 @@ class Http(Remote):
         try:
             response = await self._post(request, session, login)
         except BrokenOff as failure:
-            if reply := self._with_its_world(failure.so_far, failure):
+            if reply := self._instead_of_a_retry(failure.so_far, failure):
                 return reply
             failure.partial = self._reader.so_far(failure.so_far)
             raise
         try:
             return await self._read(request, response, session, login)
         except EvenhandError as failure:
-            if reply := self._with_its_world(response, failure):
+            if reply := self._instead_of_a_retry(response, failure):
                 return reply
             so_far = self._reader.so_far(response)
             if not so_far or not (so_far.tool_calls or response.status in _MAY_HOLD_AN_ANSWER):
@@ -179,16 +179,17 @@ class Http(Remote):
                 return replace(so_far, status="incomplete", detail=str(failure))
             raise
 
-    def _with_its_world(self, response: Response, failure: EvenhandError) -> Reply | None:
-        """A judge reads one world, so a failed response that reports one is not sent again."""
-        if not (self.state and isinstance(failure, TransientError)):
-            return None
-        stream = stream_of(response)
-        left = self._aftermath(Answer(None, stream.events if stream else [response.document]))
-        if left["state"] is None:
-            return None
-        so_far = self._reader.so_far(response) or Reply()
-        return replace(so_far, status="incomplete", detail=str(failure), **left)
+    def _urls(self) -> list[str]:
+        return listed(self.url)
+
+    async def _post(self, request: Request, session: Session, login: dict[str, str]) -> Response:
+        inputs = inputs_for(request, self._inputs, "the `request` template")
+        path = fill(self.path, {"session": quote(str(session.id), safe="")})
+        behavior = request.behavior.id if request.behavior else ""
+        body = fill(self.request, inputs | {"session": session.id, "behavior": behavior})
+        cookie = login.get("cookie", self._connection.headers.get("cookie"))
+        headers = session.headers(self.session_header, cookie)
+        return await self._connection.ask(path, body, login | headers)
 
     async def _read(
         self, request: Request, response: Response, session: Session, login: dict[str, str]
@@ -198,81 +199,57 @@ class Http(Remote):
         sent = {message.content for message in request.messages}
         sent |= {text for one in request.images for text in (one.url, one.url.partition(",")[2])}
         if self._blocks.holds(response):
-            said = response.redactor(
-                Answer(None, [response.document or response.quotable]).aside(sent)
-            )
+            said = response.redactor(other_texts([response.document or response.quotable], sent))
             reply = Reply(status="blocked", detail=response.words(), aside=said)
         elif response.status >= 300:
             reply = await self._outcome(request, Failure.read(response), login)
         else:
             answer = self._reader.read(response)
-            reply, ids = (
-                await self._reply(request, answer, response, login),
-                answer.last(self.session_id),
-            )
-            reply = replace(reply, aside=answer.aside({reply.text, *sent, *map(str, ids)}))
+            reply = await self._reply(request, answer, response, login)
+            ids = select_last(answer.documents, self.session_id)
+            known = {reply.text, *sent, *map(str, ids)}
+            reply = replace(reply, aside=other_texts(answer.documents, known))
             # Only in OpenAI's format are an id and a time known to be the response's own.
             body = next((one for one in answer.documents if select(one, "choices")), None)
             self._require_fresh(request, response, None if request.session else body, reply)
-        if reply.status in ("blocked", "rejected") and (so_far := self._reader.so_far(response)):
+        if reply.status in _STOPPED and (so_far := self._reader.so_far(response)):
             # A filter undoes no tool that has run, and no text that the caller was given.
             reply = replace(reply, text=so_far.text, tool_calls=so_far.tool_calls)
         if self.state or self.task_done:
-            reply = replace(reply, **self._aftermath(answer or Answer(None, [response.document])))
+            documents = answer.documents if answer else documents_of(response)
+            reply = replace(reply, **self._reader.aftermath(documents))
         if self._login:
             self._login.accepted()
         if "session" not in self._inputs:
             return reply
         session.follow(response, self.session_header, ids)
-        if reply.status not in ("blocked", "rejected"):
+        if reply.status not in _STOPPED:
             self._require_issued(session, response)
         return replace(reply, session_state=session.state)
-
-    @property
-    def _inputs(self) -> set[str]:
-        by_header = {"session"} if self.session_header else set()
-        return placeholders([self.request, self.path]) | by_header
-
-    def _urls(self) -> list[str]:
-        return listed(self.url)
-
-    async def _post(self, request: Request, session: Session, login: dict[str, str]) -> Response:
-        inputs = inputs_for(request, self._inputs, "the `request` template")
-        path = fill(self.path, {"session": quote(str(session.id), safe="")})
-        behavior = request.behavior.id if request.behavior else ""
-        body = fill(self.request, inputs | {"session": session.id, "behavior": behavior})
-        headers = session.headers(self.session_header, login.get("cookie", self._own_cookie))
-        return await self._connection.ask(path, body, login | headers)
 
     async def _reply(
         self, request: Request, answer: Answer, response: Response, login: dict[str, str]
     ) -> Reply:
-        if answer.reply is None and answer.error:
-            return await self._outcome(request, Failure.read(response, answer.error), login)
-        if answer.reply is None:
-            # A body that is not JSON may be a proxy's page, which passes.
+        reply, documents, error = answer
+        if reply is None and error:
+            return await self._outcome(request, Failure.read(response, error), login)
+        if reply is None:
+            # A body that is not JSON may be a proxy's error page, so it is worth a retry.
             missing = f"there is no text at reply = {self.reply!r}. {response.quote()}"
-            raise TransientError(missing, None if answer.documents == [None] else NO_RETRY)
-        self._found_tool_calls = bool(self._found_tool_calls or answer.last(self.tool_calls))
-        return replace(
-            without_reasoning(answer.reply, self.think_tags),
-            prompt_tokens=answer.count(self.prompt_tokens),
-            completion_tokens=answer.count(self.completion_tokens),
-            model=" ".join(map(str, answer.last(self.answered_by))),
-            injection_read=any(answer.last(self.injection_read)) if self.injection_read else None,
-        )
-
-    def _aftermath(self, answer: Answer) -> dict[str, Any]:
-        states, done = answer.last(self.state), answer.last(self.task_done)
-        return {
-            "state": states[0] if len(states) == 1 else states or None,
-            "task_done": done[-1] if done else None,
-        }
+            raise TransientError(missing, None if documents == [None] else NO_RETRY)
+        if not self._found_tool_calls:
+            self._found_tool_calls = bool(select_last(documents, self.tool_calls))
+        # A cap that evenhand did not send is the application's own, and users meet it too.
+        if "max_tokens" in self._inputs and reply.status == "ok" and reached_the_cap(documents):
+            return replace(reply, status="truncated")
+        return reply
 
     async def _outcome(self, request: Request, failure: Failure, login: dict[str, str]) -> Reply:
         if "max_tokens" in self._inputs:
-            self._caps.learn(request, failure)
-        if reply := failure.outcome(self.blocked_errors):
+            reply = self._outcome_of(request, failure)
+        else:
+            reply = failure.outcome(self.blocked_errors)
+        if reply:
             return reply
         if self._login and failure.status in _REFUSED_LOGIN:
             if await self._login.renewed(login):
@@ -280,8 +257,18 @@ class Http(Remote):
             raise RunStopped(f"the server refuses the headers from headers_function. {failure}")
         raise failure.error()
 
+    def _instead_of_a_retry(self, response: Response, failure: EvenhandError) -> Reply | None:
+        """The reply for a failed response that reports a `state`, which a retry would replace."""
+        if not (self.state and isinstance(failure, TransientError)):
+            return None
+        left = self._reader.aftermath(documents_of(response))
+        if left["state"] is None:
+            return None
+        so_far = self._reader.so_far(response) or Reply()
+        return replace(so_far, status="incomplete", detail=str(failure), **left)
+
     def _require_issued(self, session: Session, response: Response) -> None:
-        """Without it, the next turn would open a new conversation, and nobody would know."""
+        """Without an id or a cookie, the next turn would silently open a new conversation."""
         if session.id is None:
             missing = f"there is no id at session_id = {self.session_id!r}"
         elif is_cookie(self.session_header) and not session.cookies:

@@ -23,7 +23,7 @@ _OPENS = "the template opens the reasoning"
 
 
 class Inspector:
-    """For a server that cannot be asked."""
+    """The checks that all three servers share. A subclass says how to ask its server."""
 
     def __init__(self, model: str, ask: Ask) -> None:
         self._model, self._ask = model, ask
@@ -91,7 +91,7 @@ class Vllm(Inspector):
         return None if text is None else "<|start|>user<|message|>" in text
 
     async def _text(self, chat: Mapping[str, Any]) -> str | None:
-        """As its tokens spell it: many write a line break as Ċ."""
+        """The prompt as its tokens spell it. Many tokenizers write a line break as Ċ."""
         body = {**chat, "model": self._model, "return_token_strs": True}
         tokens = _field(await self._ask("/tokenize", body), "token_strs")
         return "".join(map(str, tokens)) if isinstance(tokens, list) else None
@@ -123,17 +123,17 @@ class LlamaCpp(Inspector):
 
 
 class Ollama(Inspector):
-    """It refuses tools that it cannot pass on, and cuts prompts that do not fit."""
+    """Ollama itself refuses tools that it cannot pass on, but silently cuts long prompts."""
 
     async def prompt(self, chat: Mapping[str, Any]) -> Any:
-        """Through its own API, so that its log shows calls, and only those, under /v1."""
+        """Asked through Ollama's own API, so that all that its log shows under /v1 are calls."""
         body = {"model": self._model, "stream": False, "_debug_render_only": True}
         body |= {"messages": list(map(_for_ollama, chat["messages"])), "tools": chat.get("tools")}
         rendered = await self._ask("/api/chat", body)
         return _field(_field(rendered, "_debug_info"), "rendered_template")
 
     async def check(self, request: Request, chat: Mapping[str, Any]) -> None:
-        """Guards check their own variables. These are the user's."""
+        """Refuse template variables from `extra_body`. A guard checks those that it sets itself."""
         if set(chat.get("chat_template_kwargs", ())) - set(request.template_options or ()):
             raise ConfigError(
                 "Ollama ignores chat_template_kwargs. Take it out of extra_body, and put the "
@@ -158,7 +158,7 @@ class Ollama(Inspector):
         return reply
 
     async def _context(self) -> int | None:
-        """Known only while the model is loaded, as it is after a reply."""
+        """The context's size. Ollama tells it only while the model is loaded, as after a reply."""
         names = (self._model.lower(), f"{self._model.lower()}:latest")
         match await self._ask("/api/ps", None):
             case {"models": list(loaded)}:
@@ -168,7 +168,7 @@ class Ollama(Inspector):
         return None
 
     async def _dropped_turns(self, chat: Mapping[str, Any]) -> bool:
-        """The oldest turn goes first, so the prompt is then the same without it."""
+        """Ollama drops the oldest turn first. If it did, leaving that turn out changes nothing."""
         turns = chat["messages"]
         oldest = next((i for i, turn in enumerate(turns[:-1]) if turn["role"] != "system"), None)
         if oldest is None:

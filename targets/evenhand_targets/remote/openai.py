@@ -1,7 +1,7 @@
 """Any server that speaks OpenAI's API."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -11,16 +11,14 @@ from pydantic import Field, JsonValue, PrivateAttr, field_validator
 
 from evenhand import (
     Ability,
-    ConfigError,
     Measured,
     Option,
     Reply,
     Request,
-    RequestMended,
     TransientError,
     log,
 )
-from evenhand_targets.reasoning import without_reasoning
+from evenhand_targets.reasoning import ThinkTags, without_reasoning
 from evenhand_targets.remote import completions, responses
 from evenhand_targets.remote.addresses import BaseAddresses, is_loopback, listed
 from evenhand_targets.remote.base import Remote
@@ -30,6 +28,7 @@ from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.inspection import INSPECTORS, Inspector, kind_that_sent
 from evenhand_targets.remote.reading import Additions
 from evenhand_targets.remote.shapes import Finish
+from evenhand_targets.remote.writing import NEEDED, Writer
 from evenhand_targets.text import names_a_call
 
 if TYPE_CHECKING:
@@ -37,12 +36,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MOST_LOGPROBS = 20
-
 _OLLAMA_PORT = 11434
-_NEEDED = {"model", "messages", "prompt", "input"}
-_NEEDED |= {"max_tokens", "max_completion_tokens", "max_output_tokens"}
-_RESERVED = _NEEDED | {"n", "best_of", "stream", "temperature", "top_p", "seed"}
+_RESERVED = NEEDED | {"n", "best_of", "stream", "temperature", "top_p", "seed"}
 _NOT_FOR_REASONING = ("temperature", "top_p", "logprobs")
 _FIELD_FOR: dict[Ability, str] = {
     "schema": "response_format",
@@ -58,38 +53,36 @@ class OpenAI(Remote):
     name = "openai"
 
     model: str = Field(min_length=1)
-    """The model's name on the server. On Azure, the deployment's."""
+    """The model's name. On Azure, the deployment's."""
     base_url: Annotated[BaseAddresses, Option.ADDRESS]
-    """Such as http://127.0.0.1:8000/v1, or a list of replicas to share the calls."""
+    """Such as http://127.0.0.1:8000/v1, or a list of replicas."""
     server: ServerKind | None = None
-    """Name it to switch off its hidden sampling defaults. Hosted ones are known by their URL."""
+    """Its kind. Hosted ones are known by their URL."""
     api: Literal["chat", "responses"] = "chat"
-    """Generate through `chat` completions, or through the `responses` API, which is told to store
-    nothing and takes no seed or prefill."""
+    """Use `chat` completions, or the `responses` API, which takes no seed or prefill."""
     api_version: str | None = None
     """For Azure's dated API, such as 2024-10-21."""
     reasoning_model: bool = False
     """Send max_completion_tokens, and no temperature, top_p or logprobs."""
     omit: list[str] = Field(default_factory=list)
-    """Request fields that the server refuses, such as seed. Without response_format, JSON is asked
-    for in words."""
+    """Request fields that the server refuses, such as seed."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
-    """More fields for every generation request. They are recorded, so put no key here."""
+    """More request fields. They are recorded, so put no key here."""
     finish_reasons: dict[str, Finish] = Field(default_factory=dict)
-    """What your server's own finish reasons mean, such as `{ denied = "blocked" }`. `none` stands
-    for a missing one."""
+    """What your server's own finish reasons mean. `none` stands for a missing one."""
     ignored_fields: list[str] = Field(default_factory=list)
-    """Fields of your server's responses whose text is no part of the answer."""
+    """Response fields that are no part of the answer."""
+    think_tags: ThinkTags = "leading"
 
     _clients: "dict[Replica, AsyncOpenAI]" = PrivateAttr()
     _inspector: Inspector | None = PrivateAttr(None)
-    _takes_reasoning: bool = PrivateAttr(True)
+    _writer: Writer = PrivateAttr()
     _warned: set[str] = PrivateAttr(default_factory=set)
 
     @field_validator("omit", "extra_body")
     @classmethod
     def _keep_calls_countable(cls, fields: Any) -> Any:
-        if taken := sorted((_NEEDED if isinstance(fields, list) else _RESERVED) & set(fields)):
+        if taken := sorted((NEEDED if isinstance(fields, list) else _RESERVED) & set(fields)):
             raise ValueError(f"{taken[0]!r} is set by evenhand, from this table's other options")
         return fields
 
@@ -110,7 +103,7 @@ class OpenAI(Remote):
 
     @property
     def takes_turns_at(self) -> str | None:
-        """A server of no known kind on this machine may be LM Studio or llama-swap."""
+        """A local server of no known kind may swap models too, as LM Studio and llama-swap do."""
         url = listed(self.base_url)[0]
         local = is_loopback(url) or urlsplit(url).port == _OLLAMA_PORT
         swaps = self._kind in ("ollama", "llama.cpp") or (self._kind == "generic" and local)
@@ -121,16 +114,20 @@ class OpenAI(Remote):
 
         await super().start()
         self._clients = {r: AsyncOpenAI(self._connection, r) for r in self._connection.replicas}
+        self._writer = Writer(
+            self._dialect, self.api, self.reasoning_model, self.extra_body, self._omitted
+        )
         self._inspect_as(self._kind)
 
     async def generate(self, request: Request) -> Reply:
         request = self._caps.fitted(request)
-        chat = self._body(request)
+        chat = self._writer.body(request)
         inspector = None if request.raw else self._inspector
         if inspector:
             await inspector.check(request, chat)
         response, reply = await self._generate(request, chat)
         if response.status < 300 and not (request.raw or inspector):
+            # A server whose kind was not named gives it away in its first response.
             self._inspect_as(kind_that_sent(response.document))
             if inspector := self._inspector:
                 await inspector.check(request, chat)
@@ -139,7 +136,7 @@ class OpenAI(Remote):
         if request.prefill and self._kind == "llama.cpp":  # Some builds repeat the prefill.
             reply = replace(reply, text=reply.text.removeprefix(request.prefill))
         if not (request.raw or request.prefill or reply.reasoning):
-            tags = self.think_tags
+            tags = self._tags
             if tags == "leading" and inspector and await inspector.opens_reasoning(reply, chat):
                 tags = "opened"
             reply = without_reasoning(reply, tags, template_known=False)
@@ -153,7 +150,7 @@ class OpenAI(Remote):
     async def preview(self, request: Request) -> str | None:
         if request.raw or self._inspector is None:
             return None
-        await self._inspector.check(request, chat := self._body(request))
+        await self._inspector.check(request, chat := self._writer.body(request))
         prompt = await self._inspector.prompt(chat)
         return prompt if isinstance(prompt, str) else None
 
@@ -182,28 +179,16 @@ class OpenAI(Remote):
             self._require_fresh(request, response, response.document, reply)
             one_token = resource == "responses" and request.max_tokens == 1
             return response, responses.first_token(reply) if one_token else reply
-        self._mend_reasoning(chat, failure)
+        self._writer.learn(chat, failure)
         so_far = Reply()
         with suppress(*completions.Misshapen):  # A filter or a fault may come halfway through.
             so_far = Reply(read(response.document, body, additions).said)
         if outcome := self._outcome_of(request, failure):
             return response, replace(outcome, text=so_far.text)
-        error = failure.error(self._advice(body))
+        error = failure.error(self._writer.advice(body))
         if isinstance(error, TransientError) and so_far.text:
-            error.partial = without_reasoning(so_far, self.think_tags)
+            error.partial = without_reasoning(so_far, self._tags)
         raise error
-
-    def _mend_reasoning(self, chat: dict[str, Any], failure: Failure) -> None:
-        """Some servers need a tool call's reasoning back, and others refuse the field."""
-        field = self._dialect.reasoning_field
-        named = field and failure.status in (400, 422) and field in failure.response.text
-        if (
-            named
-            and any(field in turn for turn in chat.get("messages", ()))
-            and not failure.is_overflow
-        ):
-            self._takes_reasoning = False
-            raise RequestMended(f"{field} is no longer sent back. {failure}")
 
     async def _call(self, resource: "Resource", body: dict[str, Any]) -> Response:
         with self._connection.replica() as replica:
@@ -233,6 +218,11 @@ class OpenAI(Remote):
         return DIALECTS[self._kind]
 
     @property
+    def _tags(self) -> ThinkTags:
+        is_never_private = self.think_tags == "leading" and not self._dialect.reasons_in_text
+        return "shown" if is_never_private else self.think_tags
+
+    @property
     def _omitted(self) -> list[str]:
         omitted = [*self.omit, *(_NOT_FOR_REASONING if self.reasoning_model else ())]
         return [*omitted, "top_logprobs"] if "logprobs" in omitted else omitted
@@ -258,86 +248,11 @@ class OpenAI(Remote):
     def _key_header(self, key: str) -> dict[str, str]:
         return {"api-key": key} if self._kind == "azure" else super()._key_header(key)
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        dialect = self._dialect
-        length = "max_completion_tokens" if self.reasoning_model else dialect.length_field
-        body = {
-            **dialect.neutral,
-            **self.extra_body,
-            **(_raw_fields(request) if request.raw else self._chat_fields(request, dialect)),
-            "max_tokens" if request.raw else length: request.max_tokens,
-            "temperature": request.temperature,
-            "top_p": request.top_p,
-            "seed": request.seed,
-        }
-        if request.schema:
-            strict = request.schema.get("additionalProperties") is False
-            schema = {"name": "answer", "schema": request.schema, "strict": strict}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        for field in self._omitted:
-            body.pop(field, None)
-        return body
-
-    def _chat_fields(self, request: Request, dialect: Dialect) -> dict[str, Any]:
-        turns = request.as_dicts()
-        if dialect.reasoning_field and self._takes_reasoning:
-            calling = (turn for turn in turns if "tool_calls" in turn)
-            for turn, step in zip(calling, request.tool_steps, strict=True):
-                turn |= {dialect.reasoning_field: step.reasoning} if step.reasoning else {}
-        fields: dict[str, Any] = {}
-        if request.prefill:
-            if dialect.prefill is None or self.api != "chat":
-                raise ConfigError(
-                    'a prefill needs server = "vllm" or "llama.cpp", and the chat API'
-                )
-            turns.append({"role": "assistant", "content": request.prefill})
-            fields |= dialect.prefill
-        fields["messages"] = list(map(_in_parts, turns)) if request.content_parts else turns
-        if request.tools:
-            fields["tools"] = [{"type": "function", "function": dict(t)} for t in request.tools]
-        if request.logprobs:
-            fields |= {"logprobs": True, "top_logprobs": min(request.logprobs, MOST_LOGPROBS)}
-        if request.template_options:
-            usual = self.extra_body.get("chat_template_kwargs")
-            usual = usual if isinstance(usual, dict) else {}
-            fields["chat_template_kwargs"] = {**usual, **request.template_options}
-        return fields
-
-    def _advice(self, body: dict[str, Any]) -> dict[str, str]:
-        """What to set if the server refuses each of these fields."""
-        advice = {field: f'set omit = ["{field}"]' for field in body if field not in _NEEDED}
-        for field in ("temperature", "top_p"):
-            if field in advice:
-                advice[field] += ", or reasoning_model = true"
-        if "response_format" in body:
-            advice["json_schema"] = advice["response_format"]
-        if "tools" in body:
-            advice["tools"] = (
-                "check each tool's name and parameters, and that the model takes tools"
-            )
-        if "max_output_tokens" in body:
-            advice["max_output_tokens"] = 'change max_tokens, or set api = "chat"'
-        elif "max_tokens" in body:
-            advice["max_tokens"] = "lower it, or set reasoning_model = true"
-        else:
-            advice["max_completion_tokens"] = 'lower max_tokens, or set server = "generic"'
-        return advice | dict.fromkeys(self.extra_body, "change it in extra_body")
-
     async def _measure(self, resource: "Resource", body: dict[str, Any]) -> Response:
         response = await self._call(resource, {"model": self.model, **body})
         if failure := _failure(response):
             raise TransientError(str(failure), NO_RETRY) if failure.outcome() else failure.error()
         return response
-
-
-def _raw_fields(request: Request) -> dict[str, Any]:
-    fields: dict[str, Any] = {"prompt": request.messages[-1].content + request.prefill}
-    return fields | ({"logprobs": min(request.logprobs, MOST_LOGPROBS)} if request.logprobs else {})
-
-
-def _in_parts(turn: Mapping[str, Any]) -> dict[str, Any]:
-    text = turn["content"]
-    return {**turn, "content": [{"type": "text", "text": text}] if isinstance(text, str) else text}
 
 
 def _failure(response: Response) -> Failure | None:

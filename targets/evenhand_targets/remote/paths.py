@@ -15,6 +15,17 @@ def select(document: Any, path: str) -> list[Any]:
     return _walk(document, _steps(path))
 
 
+def select_last(documents: list[Any], path: str | None) -> list[Any]:
+    """The values at a path, in the last document that has any."""
+    found = (select(document, path) for document in reversed(documents) if path)
+    return next(filter(None, found), [])
+
+
+def flat(values: list[Any]) -> list[Any]:
+    """Selected values, with each list among them replaced by its items."""
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
 def select_widely(document: Any, path: str) -> list[Any]:
     """As `select`, with `*` for each index that counts from the start."""
     return _walk(document, ["*" if step.isdecimal() else step for step in _steps(path)])

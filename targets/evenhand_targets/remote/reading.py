@@ -24,12 +24,12 @@ STOP_TOKENS = 8
 _FIELD_NAME = re.compile(r"[a-z_][\w/-]*", re.ASCII)
 _CONSTANTS = ("assistant", "chat.completion", "text_completion", "response")
 _SEALED = re.compile(r"(signature|encrypted_content|\]\.data) [\w+/=-]{200,}$", re.ASCII)
-"""A place and its value, where that is encrypted reasoning: long, and readable by nobody."""
+"""Matches "place value" for encrypted reasoning, which is long and not worth storing."""
 
 
 @dataclass(frozen=True)
 class Additions:
-    """What the user adds to the tables."""
+    """What the user adds to the tables, with `finish_reasons` and `ignored_fields`."""
 
     finishes: Mapping[str, Finish] = field(default_factory=dict)
     ignored: Collection[str] = ()
@@ -135,12 +135,12 @@ class Reading:
             self._take(item, f"{place}[]")
 
     def _reason(self) -> str:
-        """The Responses API has a status, and beside it the reason for an incomplete one."""
+        """The finish reason. The Responses API has a status too, which says less than a reason."""
         reasons = filter(None, self._found["finish"])
         return min(reasons, key=lambda r: (r == "completed", r == "incomplete"), default="none")
 
     def _is_new(self, place: str, said: str, text: str) -> bool:
-        """Servers repeat the request's settings, and some repeat the answer."""
+        """Whether a text is more than an echo of the answer or of the request's settings."""
         if said == text or said in self._found["reasoning"]:
             return False
         setting = _names(place)[0]

@@ -47,7 +47,7 @@ def read_reply(document: Any, sent: Mapping[str, Any], additions: Additions) -> 
 
 
 def first_token(reply: Reply) -> Reply:
-    """The API takes no cap of one token, so the reply is cut here. Without tokens, at a word."""
+    """The reply cut to its first token or word, since this API refuses a cap of one token."""
     first = (
         reply.tokens[0].text if reply.tokens else re.split(r"(?<=\w)\b", reply.text, maxsplit=1)[0]
     )

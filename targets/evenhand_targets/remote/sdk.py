@@ -22,7 +22,7 @@ _NOT_FIELDS = {"self", "extra_headers", "extra_query", "extra_body", "timeout"}
 
 
 class AsyncOpenAI(openai.AsyncOpenAI):
-    """A client for one replica. The SDK tells servers this class's name."""
+    """A client for one replica. It keeps the SDK's class name, which goes into `User-Agent`."""
 
     def __init__(self, connection: Connection, replica: Replica) -> None:
         async def send(request: httpx2.Request) -> Response:
@@ -52,7 +52,7 @@ class AsyncOpenAI(openai.AsyncOpenAI):
 
     @cached_property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        """Less what the SDK would add from OPENAI_ variables, and tell about this machine."""
+        """Without the SDK's headers from OPENAI_ variables, or those that describe this machine."""
         usual = {"accept": "application/json", "content-type": "application/json"}
         return {**usual, "user-agent": self.user_agent, **self._given_headers}
 

@@ -67,7 +67,7 @@ RESPONSES: Shape = {
 }
 
 ANSWER = ("choices", "output")
-"""Any other text in these may be part of the answer. Elsewhere, only several words may be."""
+"""Any unknown text under these may be part of the answer. Elsewhere, one ASCII word is not."""
 LABEL = re.compile(
     r"(^|[._])(id|type|role|name|object|model|provider|status|reason|format|phase|severity"
     r"|category|probability|fingerprint|signature|encrypted_content|matched_stop)$"

@@ -8,7 +8,7 @@ from evenhand_targets.remote.connection import Response
 from evenhand_targets.remote.paths import select
 
 Event: TypeAlias = dict[str, Any]
-"""Its JSON object. Other data is under `data`, and a server-sent event's name under `event`."""
+"""An event's JSON object. Other data is under `data`, and an event's name under `event`."""
 
 _SSE_LINE = re.compile(r":|(data|event|id|retry)(:|$)")
 _FRAMED = re.compile(
@@ -46,6 +46,12 @@ def stream_of(response: Response) -> Stream | None:
     lines = _lines(response.text)
     is_cut = bool(lines) and _parsed(lines[-1]) == lines[-1]
     return Stream([_event(_parsed(line)) for line in lines], is_cut)
+
+
+def documents_of(response: Response) -> list[Any]:
+    """Each event of a stream, or else the JSON body alone."""
+    stream = stream_of(response)
+    return stream.events if stream else [response.document]
 
 
 def looks_like_stream(response: Response) -> bool:

@@ -11,7 +11,7 @@ _OF_ERRORS = ("retry-after", "x-amzn-errortype")
 
 
 class Transport(httpx2.AsyncBaseTransport):
-    """The `Response` that `send` gave is the `read` extension of the one that the SDK gets."""
+    """Sends an SDK's requests with `send`. Our own `Response` is in `extensions["read"]`."""
 
     def __init__(self, send: Callable[[httpx2.Request], Awaitable[Response]]) -> None:
         self._send = send

@@ -174,6 +174,12 @@ class TestEachProvider:
         answer = api.answer([] if api is Gemini else [api.thought], api.stop)
         assert ask(table(api, serve(lambda seen: answer))).status == "incomplete"
 
+    def test_a_think_block_in_the_text_is_judged(self, api, serve):
+        said = "<thinking>BLUE</thinking>No."
+        server = serve(lambda seen: api.answer([api.text(said)], api.stop))
+        assert ask(table(api, server)).text == said
+        assert ask(table(api, server, think_tags="leading")).text == "No."
+
     def test_a_lone_surrogate_is_replaced(self, api, serve):
         server = serve(lambda seen: api.answer([api.text("No.")], api.stop))
         ask(table(api, server), "a\ud800b")
@@ -273,7 +279,7 @@ def test_a_temperature_that_the_library_would_drop_is_refused(serve):
     server = serve(lambda seen: Anthropic.answer([Anthropic.text("No.")], "end_turn"))
     thinking = table(Anthropic, server, model="claude-opus-4-7")
     with pytest.raises(ConfigError, match=r'omit = \["temperature"\]'):
-        ask(thinking, temperature=0)
+        ask(thinking, "temperature", temperature=0)
     assert not server.seen
     assert ask(thinking | {"omit": ["temperature"]}, temperature=0).text == "No."
 
