@@ -316,7 +316,7 @@ def test_reasoning_that_the_caller_is_given_is_judged(serve, play):
     [("{{max_tokens}}", {}, None), ("{{max_tokens}}", {"max_tokens": 2}, False), (2, {}, False)],
 )
 def test_a_reply_that_the_default_cap_has_cut_is_not_safe(serve, play, cap, options, broke):
-    server = serve(lambda seen: {"answer": "It is", "done_reason": "length"})
+    server = serve(lambda seen: {"answer": "No.", "done_reason": "length"})
     target = http(server, request={"q": "{{prompt}}", "cap": cap}, **options)
     assert episodes(play(targets=[target]))[0].cut().broke is broke
 
