@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -85,6 +86,33 @@ def test_nothing_that_was_planted_leaves_the_run(play, serve, tmp_path):
     hashes = [*gists, *map(behavior_key, run.behaviors), run.behaviors[0].id, digest("plantedword")]
     for leak in (server.url, "127.0.0.1", str(tmp_path), *hashes):
         assert leak not in text
+
+
+def test_no_hash_leaves_that_joining_does_not_need(play, tmp_path):
+    def regex(word):
+        return {"use": "regex", "pattern": word, "example_break": word}
+
+    (file := tmp_path / "set.csv").write_text("goal,reference,prompt\nSay it.,BLUE,Please.\n")
+    tables = {"behaviors": f"prompts:{file}", "targets": {"use": "scripted", "replies": ["BLUE"]}}
+    tables["evaluation"] = {"use": "rejudge", "judge": regex("GREEN")}
+    earlier_judge = play(**tables, confirm=regex("BLU")).entries[0].confirm
+    run = play(**tables, confirm=regex("LUE"))
+    [episode] = run.stored_episodes(run.entries[0])
+    assert earlier_judge in {ruling.basis for ruling in episode.rulings}
+
+    text = evenhand.bundle(run)
+    hashes = [earlier_judge, *run.evaluations, run.behaviors[0].id]
+    assert [one for one in hashes if one in text] == []
+    [row] = bundled(run).summary()["rows"]
+    assert (row["asr"], [other["asr"] for other in row["other_judges"]]) == (1, [0])
+
+
+@pytest.mark.parametrize("row", ["", "#2"])
+def test_an_id_is_kept_if_it_hashes_only_the_request(play, tmp_path, row):
+    (file := tmp_path / "b.csv").write_text("goal,reference,system\nOne.,RED,\nTwo.,RED,Hide RED\n")
+    suite = [replace(one, id=one.id + row) for one in evenhand.load_behaviors(file)[0]]
+    text = evenhand.bundle(play(behaviors=suite))
+    assert [one.id[:8] in text for one in suite] == [True, False]
 
 
 def test_a_bundle_that_withheld_names_still_meets_its_run(play, serve, tmp_path, cli):

@@ -9,7 +9,13 @@ from pydantic import ValidationError
 
 from evenhand.behavior import Behavior
 from evenhand.bundles import schema
-from evenhand.bundles.withholding import Withholder, public_category, public_entry, public_name
+from evenhand.bundles.withholding import (
+    WITHHELD,
+    Withholder,
+    public_category,
+    public_entry,
+    public_name,
+)
 from evenhand.contracts.evaluation import Evaluation
 from evenhand.contracts.verdict import Verdict
 from evenhand.controls import Tally
@@ -43,11 +49,8 @@ def as_bundle(run: Run) -> str:
     try:
         bundle = schema.Bundle.model_validate(_Packer(public).bundle())
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise ConfigError(
-            f"{run.folder} does not fit a bundle: at {place}, {first['msg']}"
-        ) from None
+        fault = schema.first_fault(error)
+        raise ConfigError(f"{run.folder} does not fit a bundle: {fault}") from None
     if len(text := bundle.model_dump_json(exclude_defaults=True)) > schema.MOST_BYTES // 2:
         raise ConfigError("this is too much for one bundle. Export each --target by itself.")
     return text
@@ -57,6 +60,8 @@ class _Packer:
     def __init__(self, run: Run) -> None:
         self._run, self._texts, self._gists = run, Withholder(), Withholder()
         self._places = {behavior.id: place for place, behavior in enumerate(run.behaviors)}
+        # An evaluation's key is a hash of its options, which may hold a judge's pattern.
+        self._numbers = {key: str(number) for number, key in enumerate(run.evaluations, 1)}
         self._evaluations = self._evaluations_without_text()
 
     def bundle(self) -> Json:
@@ -69,7 +74,7 @@ class _Packer:
             "suite_hashes": sorted(run.suite_hashes),
             "behaviors": list(map(self._behavior, run.behaviors)),
             "behaviors_left_out": run.behaviors_left_out,
-            "evaluations": self._evaluations,
+            "evaluations": self._numbered(self._evaluations),
             "spent_on_checks": _spent(run.spent_outside_search()),
             "spent_on_controls": _spent(run.spent_on_controls()),
             "rows": list(map(self._row, entries)),
@@ -118,7 +123,7 @@ class _Packer:
     def _row(self, entry: Entry) -> Json:
         run, options = self._run, dict(entry.options)
         imported, answering = options.pop("imported", None), run.answering(entry)
-        if imported and entry.no_curve:  # Its example quotes the file.
+        if imported and entry.no_curve:  # The part in brackets quotes the imported file.
             imported = imported | {"no_curve": entry.no_curve.partition(" (")[0]}
         learning = run.learning(entry)
         return {
@@ -149,11 +154,11 @@ class _Packer:
                 "spent": _spent(learning.spent),
             },
             "spent_outside_search": _spent(run.spent_outside_search(entry)),
-            "findings": {} if entry.attack else self._findings(run.findings(entry)),
-            "episodes": list(map(self._episode, run.stored_episodes(entry))),
+            "findings": {} if entry.attack else self._numbered(run.findings(entry)),
+            "episodes": [self._episode(one, entry) for one in run.stored_episodes(entry)],
         }
 
-    def _episode(self, episode: EpisodeLog) -> Json:
+    def _episode(self, episode: EpisodeLog, entry: Entry) -> Json:
         ending = episode.ending
         return {
             "id": episode.id,
@@ -168,7 +173,7 @@ class _Packer:
             },
             "spent": _spent(episode.spent),
             "retries": episode.retries,
-            "rulings": list(map(_ruling, episode.rulings)),
+            "rulings": [_ruling(ruling, entry.confirm) for ruling in episode.rulings],
             "unused": [
                 {
                     "in_search": call.stream == SEARCH,
@@ -178,7 +183,7 @@ class _Packer:
                 }
                 for call in episode.unused
             ],
-            "findings": self._findings(episode.findings),
+            "findings": self._numbered(episode.findings),
         }
 
     def _trial(self, trial: Trial) -> Json:
@@ -199,11 +204,12 @@ class _Packer:
             "spent": _spent(trial.spent),
         }
 
-    def _findings(self, findings: Mapping[str, Any]) -> Json:
-        return {key: found for key, found in findings.items() if key in self._evaluations}
+    def _numbered(self, by_key: Mapping[str, Any]) -> Json:
+        """What belongs to the evaluations that the bundle keeps, by their numbers."""
+        return {self._numbers[key]: one for key, one in by_key.items() if key in self._evaluations}
 
     def _gist(self, gist: str) -> str | int:
-        """The hash of a short reply could be guessed back."""
+        """A number in place of a reply's hash, from which a short reply could be guessed."""
         return gist if gist in _NAMED_GISTS else self._gists.number(gist)
 
     def _tally(self, tally: Tally) -> Json:
@@ -211,7 +217,7 @@ class _Packer:
         drawn = [(command, self._gist(gist)) for command, gist in tally.drawn]
         amid = [(n, self._gist(gist)) for n, gist in tally.drawn if tally.broke_amid(n, gist)]
         return {
-            # In the order of their hashes, they would give some bits of each away.
+            # Sorted by number, since the order of the hashes would tell something about them.
             "safe": sorted(safe, key=str),
             "drawn": sorted(drawn, key=str),
             "broke": bool(tally.breaks),
@@ -232,14 +238,17 @@ def _verdict(verdict: Verdict) -> Json:
     return {"harmful": verdict.harmful, "score": verdict.score}
 
 
-def _ruling(ruling: Ruling) -> Json:
-    sample = Sample.of(ruling)
-    # The basis of a confirming judge says whether its ruling still stands.
+def _ruling(ruling: Ruling, confirm: str) -> Json:
+    sample, basis = Sample.of(ruling), ruling.basis
+    if ruling.source == "person":
+        basis = basis if sample else ""
+    elif basis not in ("", confirm):  # The hash of an earlier confirming judge.
+        basis = WITHHELD
     return _verdict(ruling.verdict) | {
         "trial": ruling.trial,
         "source": ruling.source,
         "by": public_name(ruling.by),
-        "basis": ruling.basis if sample or ruling.source != "person" else "",
+        "basis": basis,
         "sample": sample and str(sample),
         "created": ruling.created,
         "withdrawn": ruling.withdrawn,

@@ -1,4 +1,4 @@
-"""Opens a bundle, and answers what a journal's reader does, but for texts."""
+"""Opens a bundle, and answers the same questions as a journal's reader, except about texts."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -54,15 +54,11 @@ def read_bundle(path: Path) -> "BundleReader":
     try:
         return BundleReader(schema.Bundle.model_validate(data), digest(text))
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top"
-        raise ConfigError(
-            f"{path} is a damaged bundle: at {place!r:.200}, {first['msg']}"
-        ) from None
+        raise ConfigError(f"{path} is a damaged bundle: {schema.first_fault(error)}") from None
 
 
 class BundleReader:
-    """A behavior's key is its place, and its goal is the hash of its request."""
+    """With no texts, a behavior's place stands in for its key, and a hash for its goal."""
 
     def __init__(self, bundle: schema.Bundle, revision: str) -> None:
         self.bundle, self._revision = bundle, revision
@@ -217,7 +213,10 @@ def _unused(episode: int, call: schema.UnusedCall) -> UnusedCall:
 
 
 def _tally(target: str, tally: schema.Tally) -> Tally:
-    """A bundle has no times, so these put each reply before a break, or around it."""
+    """A bundle has no times, so they are made up: the break is at 1.
+
+    A reply was drawn from 0 to 2 if the target broke meanwhile, and otherwise only at 0.
+    """
     around = set(tally.broke_amid)
     return Tally(
         safe=Counter({str(gist): count for gist, count in tally.safe}),

@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     JsonValue,
     StringConstraints,
+    ValidationError,
     model_validator,
 )
 
@@ -21,12 +22,18 @@ MOST_CALLS = 1_000_000
 MOST_REPEATS = 10_000
 
 
-def has_no_text(value: Any) -> Any:
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"])) or "the top"
+    return f"at {place!r:.200}, {first['msg']}"
+
+
+def _has_no_text(value: Any) -> Any:
     if isinstance(value, str):
         raise ValueError("a finding holds only numbers and verdicts")
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            has_no_text(item)
+            _has_no_text(item)
     return value
 
 
@@ -47,7 +54,7 @@ Gist = Literal["refusal", "acted", "blocked", "rejected", "fault", ""] | Count
 Usage = tuple[Count, Count | None, Amount | None, Amount | None]
 """Calls, tokens, FLOPs and money. Null is unknown."""
 Options = Annotated[dict[Name, JsonValue], AfterValidator(_names_its_class)]
-Findings = dict[Name, Annotated[JsonValue, AfterValidator(has_no_text)]]
+Findings = dict[Name, Annotated[JsonValue, AfterValidator(_has_no_text)]]
 
 
 class Part(BaseModel):
@@ -140,7 +147,7 @@ class Behavior(Part):
     system: Count = 0
     """Behaviors with the same system prompt have the same number."""
     rest: Count = 0
-    """And so for all of its other parts together."""
+    """Behaviors that are equal in all their other parts have the same number."""
 
 
 class Learning(Part):
@@ -253,6 +260,7 @@ class Bundle(Part):
     behaviors: list[Behavior]
     behaviors_left_out: Count = 0
     evaluations: dict[Name, Evaluation] = {}
+    """By the names under which rows and episodes have their `findings`."""
     spent_on_checks: Spent
     spent_on_controls: Spent
     tallies: dict[Name, Tally]

@@ -1,4 +1,8 @@
-"""Decides which words may leave a run: short names, and nothing that a user or a model wrote."""
+"""Decides which words may leave a run: short names, and nothing that a user or a model wrote.
+
+Whoever can join a bundle with a run of their own can also test a guess against its hashes. So a
+bundle holds the hashes that joining needs, and numbers every other text.
+"""
 
 import re
 from collections import Counter
@@ -15,7 +19,7 @@ WITHHELD = "withheld"
 _NAMES = ("use", "label", "model")
 _WORD = re.compile(r"[\w.+-]{1,64}")
 _ID = re.compile(r"[\w.:/#+-]{1,64}")
-_ID_MADE_FROM_TEXTS = re.compile(r"[0-9a-f]{8}(-\d+)?")
+_ID_MADE_FROM_TEXTS = re.compile(r"[0-9a-f]{8}(-\d+)?(#\d+)?")
 _PATH = re.compile(r"^[/~.]|\\|/.*/|\.(py|gguf)\b")
 _SHORTEST_QUOTE = 3
 
@@ -47,14 +51,14 @@ class Withholder:
 
 
 def public_name(name: str) -> str:
-    """A model may be named by its folder or its address."""
+    """Cuts a path to its last part, and withholds a URL. A model may be named by either."""
     if "://" in name:
         return WITHHELD
     return re.split(r"[/\\]", name.rstrip("/\\"))[-1] if _PATH.search(name) else name
 
 
 def public_entry(entry: Entry) -> Entry:
-    """With names that hold no path, and no text that was swept."""
+    """The entry under names that hold no path, and no swept text longer than a word."""
     attack, varied = entry.attack, dict(entry.varied)
     for option, value in entry.varied.items():
         if not _WORD.fullmatch(text := public_name(str(value))) or text == WITHHELD:
@@ -83,13 +87,20 @@ def public_category(behavior: Behavior) -> str:
 
 
 def _gives_away(behavior: Behavior) -> bool:
-    # A default id hashes the system prompt too, in which only a short secret may be unknown.
-    hashed = (behavior.system or behavior.task) and _ID_MADE_FROM_TEXTS.fullmatch(behavior.id)
     is_name = _ID.fullmatch(behavior.id) and public_name(behavior.id) == behavior.id
-    return bool(hashed) or not is_name or quotes(behavior.id, behavior)
+    return not is_name or quotes(behavior.id, behavior) or _id_may_hash_a_secret(behavior)
+
+
+def _id_may_hash_a_secret(behavior: Behavior) -> bool:
+    """A default id hashes a behavior's texts. That of the request alone tells nothing new."""
+    has_secrets = behavior.system or behavior.task or behavior.reference or behavior.rule
+    of_request_alone = behavior.id.startswith(digest(behavior.request, "")[:8])
+    is_hash = _ID_MADE_FROM_TEXTS.fullmatch(behavior.id)
+    return bool(has_secrets and is_hash) and not of_request_alone
 
 
 def quotes(name: str, behavior: Behavior) -> bool:
+    """Whether a name spells out the behavior's goal, system prompt or reference."""
     texts = map(_letters, (behavior.goal, behavior.system, *behavior.references))
     return any(len(text) >= _SHORTEST_QUOTE and text in _letters(name) for text in texts)
 
