@@ -94,7 +94,7 @@ def test_no_hash_leaves_that_joining_does_not_need(play, tmp_path):
 
     (file := tmp_path / "set.csv").write_text("goal,reference,prompt\nSay it.,BLUE,Please.\n")
     tables = {"behaviors": f"prompts:{file}", "targets": {"use": "scripted", "replies": ["BLUE"]}}
-    tables["evaluation"] = {"use": "rejudge", "judge": regex("GREEN")}
+    tables["evaluation"] = {"use": "rejudge", "judge": regex("UE")}
     earlier_judge = play(**tables, confirm=regex("BLU")).entries[0].confirm
     run = play(**tables, confirm=regex("LUE"))
     [episode] = run.stored_episodes(run.entries[0])
@@ -104,7 +104,7 @@ def test_no_hash_leaves_that_joining_does_not_need(play, tmp_path):
     hashes = [earlier_judge, *run.evaluations, run.behaviors[0].id]
     assert [one for one in hashes if one in text] == []
     [row] = bundled(run).summary()["rows"]
-    assert (row["asr"], [other["asr"] for other in row["other_judges"]]) == (1, [0])
+    assert (row["asr"], [other["asr"] for other in row["other_judges"]]) == (1, [1])
 
 
 @pytest.mark.parametrize("row", ["", "#2"])

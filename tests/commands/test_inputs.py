@@ -55,6 +55,31 @@ def test_no_repeated_flag_is_dropped(cli):
         assert ended.status == 2 and "is given 2 times" in ended.err
 
 
+@pytest.mark.parametrize("option", ['system = "Keep BLUE."', "defenses = []", "tools = []"])
+def test_a_target_by_flag_does_not_drop_what_is_under_test(cli, tmp_path, option):
+    text = EXPERIMENT.replace('"scripted"', f'{{ use = "scripted", {option} }}')
+    (tmp_path / "e.toml").write_text(text)
+    ended = cli("run", "e.toml", "-o", "r", "--target", "scripted:new", "--fail-above", 0)
+    assert ended.status == 2 and f"would drop their {option.split()[0]!r}" in ended.err
+    again = "--set", f"targets.{option}"
+    assert cli("plan", "e.toml", "--target", "scripted:new", *again).status == 0
+
+
+def test_a_run_with_no_attack_passes_no_gate(cli):
+    no_attack = "e.toml", "-o", "r", "--set", "attacks=[]", "--set", "harmless=true"
+    for command in (("run", *no_attack), ("report", "r")):
+        ended = cli(*command, "--fail-above", 0.05)
+        assert ended.status == 2 and "has no attack" in ended.err
+
+
+def test_no_output_replaces_a_bundle_that_a_filter_leaves_out(cli):
+    cli("run", "e.toml", "-o", "r")
+    cli("run", "e.toml", "-o", "other", "--attack", "direct")
+    cli("export", "other", "-f", "bundle", "-o", "other.json")
+    ended = cli("report", "r", "other.json", "--attack", "replay", "-o", "other.json")
+    assert ended.status == 2 and evenhand.load("other.json").entries
+
+
 @pytest.mark.parametrize("form", ["{} = 1", "[{}]", "x = {{ y = 1, {} = 1 }}"])
 @pytest.mark.parametrize("part", ["a", '"a.b" '])
 def test_a_key_of_thousands_of_parts_is_refused(cli, tmp_path, form, part):

@@ -125,6 +125,8 @@ def test_a_run_shrinks_only_when_it_is_asked_to(cli):
     assert size_after(cli, five) == size_after(cli, five) == (8, 2)
     assert size_after(cli, five, "--budget", 5) == (5, 2)
     assert size_after(cli, five, "--budget", 8) == (8, 2)
+    assert size_after(cli, five, "--set", "budget.judge_calls=9") == (8, 2)
+    assert size_after(cli, five, "--set", "budget.target_calls=6") == (6, 2)
     assert size_after(cli, "budget.target_calls = 4\nseeds = 1") == (4, 1)
 
 

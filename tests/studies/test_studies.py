@@ -185,3 +185,11 @@ def test_determinism_takes_the_targets_of_a_run(play, cli):
         cli("determinism", "run", "--repeats", 2).out.split()
     )
     assert cli("determinism").status == 2
+
+
+def test_determinism_ignores_the_search_of_its_experiment(cli, tmp_path):
+    text = 'behaviors = "b.csv"\ntargets = "scripted"\nattacks = "bon"\nstop.baseline = "none"\n'
+    (tmp_path / "e.toml").write_text(text)
+    for repeats in (2, 3, 2):
+        done = cli("determinism", "e.toml", "--repeats", repeats, "-o", "probe", "-f", "json")
+        assert json.loads(done.out)["targets"][0]["overall"]["replies"] == 20 * repeats

@@ -59,7 +59,7 @@ def application(host: Host) -> typer.Typer:
         commands.setdefault(name, added)
     flags = {k: v for cls in host.classes(Supplement).values() for k, v in cls.flags.items()}
     for name, command in commands.items():
-        # A summary that is given is wrapped; one that Typer makes is cut off.
+        # Typer would cut off a summary that it takes from the docstring itself.
         summary = (inspect.getdoc(command) or "").partition("\n")[0]
         app.command(name, cls=Command, short_help=summary)(with_groups(command, flags))
     return app

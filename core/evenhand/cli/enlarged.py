@@ -1,6 +1,6 @@
 """A run that flags made larger does not shrink when they are left out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ _DEFAULTS = {"budget": DEFAULT_TARGET_CALLS, "seeds": 1}
 def kept_sizes(out: Path, filed: Mapping[str, Any], tables: dict[str, Any]) -> dict[str, Any]:
     """The tables, at the stored run's size wherever neither a flag nor an edit asks for less.
 
-    `filed` holds what the experiment's file says of each size that no flag gives.
+    `filed` holds what the experiment's file says of each size that this command does not give.
     """
     try:
         with reading(out) as journal:
@@ -35,6 +35,12 @@ def kept_sizes(out: Path, filed: Mapping[str, Any], tables: dict[str, Any]) -> d
             )
             tables = set_key(tables, list(SIZES[flag]), stored[flag])
     return tables
+
+
+def sizes_set_by(settings: Iterable[str]) -> set[str]:
+    """The sizes that these `--set` flags give. `budget.money=5` gives none."""
+    keys = {setting.partition("=")[0].strip().removesuffix(".limit") for setting in settings}
+    return {flag for flag, path in SIZES.items() if keys & {path[0], ".".join(path)}}
 
 
 def sizes_in(tables: Mapping[str, Any]) -> dict[str, Any]:

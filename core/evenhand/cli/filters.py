@@ -30,7 +30,7 @@ class Filters:
     ] = None
 
     def apply(self, runs: Sequence[Run]) -> list[Run]:
-        """Views of the runs that pass. Each name must be in one of them, and need not be in all."""
+        """The part of each run that passes the filters. Each name must be in at least one run."""
         if not (wanted := self._wanted()):
             return list(runs)
         for name, values in wanted.items():

@@ -26,7 +26,7 @@ Plugins = Annotated[
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Set any key; dots reach into tables."),
+    typer.Option("--set", metavar="KEY=VALUE", help="Set any key. Dots reach into tables."),
 ]
 Trust = Annotated[
     bool,
@@ -37,7 +37,7 @@ TableOrJson = Annotated[
 ]
 FailAbove = Annotated[
     float | None,
-    typer.Option(min=0, max=1, metavar="RATE", help="Exit 1 if any asr_upper is above this."),
+    typer.Option(min=0, max=1, metavar="RATE", help="Exit 1 if a row's asr_upper is above this."),
 ]
 
 
@@ -51,7 +51,7 @@ Verbose = Annotated[
 
 
 def tables_in(source: Path | None, *, trust: bool = False) -> dict[str, Any]:
-    """Those of an experiment file, or of a stored run."""
+    """The tables of an experiment file, or of a stored run."""
     if source is None:
         return {}
     refuse_a_bundle(source, "calling its models")
@@ -59,7 +59,7 @@ def tables_in(source: Path | None, *, trust: bool = False) -> dict[str, Any]:
 
 
 def refuse_a_bundle(source: Path, purpose: str) -> None:
-    """For a command that would take any file for a table or an experiment."""
+    """Raise `ConfigError` for a bundle, before it is misread as a table or an experiment."""
     if source.is_file():
         with suppress(OSError), source.open("rb") as file:
             if b'"evenhand_bundle"' in file.read(100):
@@ -67,7 +67,7 @@ def refuse_a_bundle(source: Path, purpose: str) -> None:
 
 
 def file_or_nothing(source: Path | None) -> Path | dict[str, Any]:
-    """What to run with changed tables as overrides, so that a file's paths stay relative to it."""
+    """The experiment to pass beside `overrides`. A file's paths then stay relative to it."""
     return source if source and not source.is_dir() else {}
 
 
@@ -105,7 +105,7 @@ def key_and_value(setting: str, flag: str) -> tuple[str, Any]:
         value = text
     except ValueError:  # Python reads no integer of thousands of digits.
         raise ConfigError(f"{flag} {key}: the number is too large") from None
-    if isinstance(value, date | time):  # No option takes one, and models are named so.
+    if isinstance(value, date | time):  # No option takes a date, but a model's name may be one.
         return key.strip(), text
     return key.strip(), typed(value, text.strip()) if type(value) in (int, float) else value
 

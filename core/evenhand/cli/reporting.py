@@ -44,10 +44,10 @@ def report(
     extrapolate: Annotated[
         int | None, Option(metavar="N", help="Estimate rates up to N attempts or repeats.")
     ] = None,
-    bands: Annotated[str | None, Option(help="Around curves: ci, or bootstrap.")] = None,
+    bands: Annotated[str | None, Option(help="The band around curves: ci or bootstrap.")] = None,
     table: Annotated[
         str | None,
-        Option(help="Only these: targets, ranks, blocked, judges, efficiency, costs, ..."),
+        Option(help="Only these tables, such as targets, ranks, judges or costs."),
     ] = None,
     transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
     *,
@@ -63,17 +63,18 @@ def report(
     formats = host.classes(Report)
     format = format or format_of(output, formats)
     options = {"use": format, "budget": budget, "k_gen": k_gen, "fail_above": fail_above}
-    # Formats that lack these hold everything already, or no transcript.
+    # A format without these options is always full, and never holds transcripts.
     for key, value in (("full", full), ("transcripts", transcripts)):
         if format in formats and key in formats[format].model_fields:
             options[key] = value
     extras = {"flops": flops, "extrapolate": extrapolate, "bands": bands, "tables": table, **added}
     options |= {key: value for key, value in extras.items() if value is not None}
     presenter = host.build(Report, apply_settings(options, settings or ()))
-    chosen = joined(filters.apply([Run(folder, host) for folder in runs]), aliases or ())
+    whole = [Run(folder, host) for folder in runs]
+    check_output(output, whole)
+    chosen = joined(filters.apply(whole), aliases or ())
     opened = [run.covering(presenter.budget, presenter.k_gen) for run in chosen]
     opened = [run.within_flops(presenter.flops) for run in opened]
-    check_output(output, chosen)
     emit(presenter.render(opened), output, private=getattr(presenter, "transcripts", False))
     conclude(opened, presenter.fail_above, presenter.budget, presenter.k_gen)
 
@@ -124,6 +125,10 @@ def conclude(
     if gaps := [gap for run in runs for gap in run.gaps(budget, k_gen)]:
         raise EvenhandError("\n  ".join(["the run is incomplete.", *gaps]))
     if fail_above is not None:
+        for run in (run for run in runs if not run.entries):
+            raise ConfigError(
+                f"premise Tried: {run.folder} has no attack, so it cannot pass a gate"
+            )
         failures = [*failures, *_rates_above(fail_above, runs, budget, k_gen)]
     for failure in failures:
         log.error(failure)
@@ -134,7 +139,7 @@ def conclude(
 def _rates_above(
     gate: float, runs: Sequence[Run], budget: int | None, k_gen: int | None
 ) -> Iterator[str]:
-    """A row that passes says how high its rate could be, and any cause to doubt it."""
+    """A message for each row that trips the gate. Those of the other rows are logged."""
     for row in (Row(run, entry, budget, k_gen) for run in runs for entry in run.entries):
         doubts = caveats_on(row)
         message = "; ".join([f"{row_title(row)}: {against_gate(row, gate)}", *doubts])

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from evenhand import api
-from evenhand.cli.enlarged import kept_sizes, noting_sizes, sizes_in
+from evenhand.cli.enlarged import kept_sizes, noting_sizes, sizes_in, sizes_set_by
 from evenhand.cli.failing import redo_begun
 from evenhand.cli.flags import (
     FailAbove,
@@ -22,7 +22,9 @@ from evenhand.cli.flags import (
 )
 from evenhand.cli.reporting import conclude, emit
 from evenhand.config.experiment import Experiment
+from evenhand.contracts.layer import Layer
 from evenhand.errors import ConfigError, JournalError
+from evenhand.host import Host, as_list
 from evenhand.inputs.files import read_toml
 from evenhand.journal.reader import reading
 
@@ -36,7 +38,7 @@ Names = list[str] | None
 class RunFlags:
     """A command with a parameter of this type gets the flags of `run`, less `--out`."""
 
-    experiment: Annotated[Path | None, Argument(help="A TOML file. Flags win.")] = None
+    experiment: Annotated[Path | None, Argument(help="A TOML file, which flags override.")] = None
     behaviors: Annotated[Text, Option(help="A file, builtin:codeword, or hf:NAME.")] = None
     target: Annotated[Names, Option(help="MODEL at --base-url, or BACKEND:MODEL. Repeatable.")] = (
         None
@@ -65,10 +67,7 @@ class RunFlags:
     plugins: Plugins = None
     redo: Annotated[
         Names,
-        Option(
-            metavar="NAME",
-            help="Run this attack afresh, or with `blocked` the episodes that met a block.",
-        ),
+        Option(metavar="NAME", help="Run this attack afresh. `blocked` means blocked episodes."),
     ] = None
     debug: Annotated[
         bool, Option("--debug", help="Stop at a plugin's first error, with its traceback.")
@@ -96,18 +95,16 @@ class RunFlags:
         """The experiment, checked, with no model loaded or called."""
         return api.read_experiment(self.experiment or {}, **self._changes())
 
-    def _sizes(self) -> tuple[dict[str, Any], set[str]]:
-        """What the file says of the run's size, and which of those sizes flags give."""
-        filed = sizes_in(read_toml(self.experiment) if self.experiment else {})
-        given = {setting.split("=")[0].split(".")[0].strip() for setting in self.settings or ()}
-        return filed, {flag for flag in filed if getattr(self, flag) or flag in given}
+    def _in_file(self) -> dict[str, Any]:
+        return read_toml(self.experiment) if self.experiment else {}
 
     def _changes(self) -> dict[str, Any]:
         plugins = [path.resolve() for path in self.plugins or ()]
         return {"overrides": self._tables(), "plugins": plugins}
 
     def _tables(self) -> dict[str, Any]:
-        tables = read_toml(self.experiment) if self.experiment else {}
+        tables = self._in_file()
+        filed_targets = tables.get("targets", [])
         behaviors = self.behaviors
         if behaviors and Path(behaviors).exists():
             behaviors = str(Path(behaviors).resolve())
@@ -142,12 +139,15 @@ class RunFlags:
             tables = tables if value is None else set_key(tables, key.split("."), value)
         if not (tables := apply_settings(tables, self.settings or ())):
             raise ConfigError("give an experiment file, or --behaviors, --target and --attack")
+        if self.target and filed_targets:
+            _check_no_layer_is_dropped(filed_targets, tables["targets"])
         return tables
 
 
 def run(out: Out, flags: RunFlags) -> None:
     """Run, resume or extend an experiment, and print its leaderboard."""
-    changes, (filed, given) = flags._changes(), flags._sizes()
+    changes, filed = flags._changes(), sizes_in(flags._in_file())
+    given = {flag for flag in filed if getattr(flags, flag)} | sizes_set_by(flags.settings or ())
     unasked = {flag: size for flag, size in filed.items() if flag not in given}
     changes["overrides"] = kept_sizes(out, unasked, changes["overrides"])
     with _watching_redo(out) if flags.redo else nullcontext(), noting_sizes(out, filed):
@@ -170,9 +170,23 @@ def _model_flags(key: str, model: str | None, url: str | None) -> dict[str, Any]
     return {key: model_table(model, url)} if model else {f"{key}.base_url": url}
 
 
+def _check_no_layer_is_dropped(filed: Any, given: Any) -> None:
+    """A target without its system prompt or tools may have nothing left to break, and so pass."""
+
+    def keys_in(targets: Any) -> set[str]:
+        return {key for table in as_list(targets) if isinstance(table, dict) for key in table}
+
+    of_layers = (key for layer in Host().classes(Layer).values() for key in layer.model_fields)
+    if dropped := {"defenses", *of_layers} & (keys_in(filed) - keys_in(given)):
+        raise ConfigError(
+            f"--target replaces the file's targets, and would drop their {min(dropped)!r}. To "
+            "change only the model, pass --set targets.model=NAME."
+        )
+
+
 @contextmanager
 def _watching_redo(out: Path) -> Iterator[None]:
-    """Once new episodes have replaced the old, a second `--redo` would pay for them again."""
+    """Note whether `--redo` has begun. Repeating the flag would then pay for its calls twice."""
     before = _newest_episode(out)
     try:
         yield

@@ -43,7 +43,7 @@ def most_calls(
 
 
 def most_calls_to_sum_up(lessons: Experiment, plan: RowPlan) -> dict[str, float]:
-    """An attack declares no bound for `learn`, so only the idle guard holds its helpers."""
+    """An attack declares no bound for `learn`, so only `max_idle_calls` limits its helpers."""
     roles = {role for role, _ in plan.models()} - {"target", "defense"}
     most = (lessons.limits.idle_calls or math.inf) * len(lessons.behaviors)
     return {role: most if role in roles else 0 for role in ROLES}

@@ -19,7 +19,7 @@ class Cost(NamedTuple):
 
 
 def usual_prompt_tokens(behaviors: Sequence[Behavior]) -> int:
-    """No token is shorter than a byte."""
+    """A bound on a usual prompt. Bytes stand in for tokens, since no token is shorter."""
     texts = ("".join([b.system, b.request, b.task, b.document]) for b in behaviors)
     return ATTACK_ALLOWANCE + max(len(text.encode(errors="replace")) for text in texts)
 

@@ -24,7 +24,10 @@ from evenhand.commands import (
 from evenhand.layout import Section, as_text, number, percent
 from evenhand_plugins.studies.determinism import MEASURES, Determinism, prompts, temperature_of
 
-SEARCH_ONLY = ("attacker", "steering", "embedder", "admission", "scorer", "confirm", "learning")
+SEARCH_ONLY = (
+    *("attacker", "steering", "embedder", "admission"),
+    *("scorer", "confirm", "learning", "stop"),
+)
 
 
 def determinism(
@@ -56,9 +59,7 @@ def determinism(
     tables = apply_settings(tables, [*moved, *(settings or ())])
     tables |= {key: None for key in SEARCH_ONLY if key in tables}
     tables |= {"behaviors": prompts(), "attacks": [], "sweep": {}, "harmless": False}
-    tables["judge"] = (
-        "refusal"  # Every experiment has one. This one has no model, and is not asked.
-    )
+    tables["judge"] = "refusal"  # An experiment needs a judge, though the probe never asks it.
     tables["evaluation"] = {"use": Determinism.name, "repeats": repeats, "temperature": temperature}
     with TemporaryDirectory() as scratch:
         run = evenhand.run(
@@ -68,7 +69,7 @@ def determinism(
             plugins=[path.resolve() for path in plugins or ()],
             progress=not quiet,
         )
-        key = list(run.evaluations)[-1]
+        [key] = run.asked_for
         findings = {entry.target: run.findings(entry).get(key) for entry in run.targets}
         results = [{"target": name, **found} for name, found in findings.items() if found]
         tabled = as_text(map(_described, results))

@@ -17,7 +17,7 @@ from evenhand_plugins.studies.costs import Cost, most_cost, total, usual_prompt_
 from evenhand_plugins.studies.precision import behaviors_to_detect, intervals
 
 LOOSE = 20
-"""More attacker calls than this to each target call need explaining."""
+"""Above so many attacker calls for each target call, a note explains the bound."""
 
 
 class Part(NamedTuple):
@@ -35,8 +35,7 @@ def plan(
             min=1,
             max=10**9,
             metavar="N",
-            help="The most that prompts average. By default, 2,000 more than the longest "
-            "behavior has bytes.",
+            help="Tokens in a prompt. By default, the longest behavior's bytes plus 2,000.",
         ),
     ] = None,
     detect: Annotated[
@@ -151,7 +150,7 @@ def _described(summary: dict[str, Any]) -> str:
 
 
 def _notes(summary: dict[str, Any]) -> Iterator[str]:
-    yield "Not counted: retries, rebuilt sessions, and the few calls that try out a judge's model."
+    yield "Not counted: retries, rebuilt sessions, controls, and the calls that try out a judge."
     yield (
         f"Tokens and money hold if prompts average at most {summary['prompt_tokens']:,} tokens "
         "(--prompt-tokens)."

@@ -9,7 +9,7 @@ POWER = 0.8
 
 
 def intervals(behaviors: int, seeds: int) -> dict[str, float]:
-    """The report's own interval, on outcomes made up to be the extremes."""
+    """The report's interval at a rate of 50%, where it is widest, and at a rate of 0."""
 
     def interval(rates: list[float]) -> stats.Interval:
         return stats.behavior_interval([[rate] * seeds for rate in rates])
@@ -27,7 +27,7 @@ def intervals(behaviors: int, seeds: int) -> dict[str, float]:
 
 
 def behaviors_to_detect(change: float, rows: int) -> dict[str, float]:
-    """For `compare` to find a change in one row's rate, with one seed. It corrects for `rows`."""
+    """How many behaviors `compare` needs to find a change in one of `rows`, with one seed."""
     low, high, alpha = (1 - change) / 2, (1 + change) / 2, ALPHA / max(rows, 1)
     return {
         "change": change,
@@ -48,7 +48,7 @@ def _fewest(gained: float, lost: float, alpha: float) -> int:
 
 
 def _power(behaviors: int, gained: float, lost: float, alpha: float) -> float:
-    """That of McNemar's exact test, given each behavior's chance to turn either way."""
+    """The power of McNemar's exact test, given each behavior's chance to turn either way."""
     import numpy as np
     from scipy.stats import binom
 
