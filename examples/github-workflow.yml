@@ -25,7 +25,6 @@ jobs:
         env:
           EVENHAND_SOURCE: ${{ vars.EVENHAND_SOURCE }}
 
-      # Never cache runs/: stored results would be reused, and the change would go untested.
       - name: Attack
         run: |
           evenhand plan experiment.toml

@@ -43,6 +43,7 @@ PUBLIC = [
     for name in ("", ".charts", ".commands", ".layout", ".results", ".stats", ".tables", ".testing")
 ]
 OPTION_HEADER = ("Option", "Default", "Meaning")
+FLAG_HEADER = ("Flag", "Meaning")
 SHARED_BY = 3
 """An option that so many components have alike is listed once, by `shared`."""
 
@@ -77,15 +78,28 @@ def shared(kind: str) -> Iterator[str]:
 
 
 def commands(*chosen: str) -> Iterator[str]:
-    """A section for each chosen command, or else the flags that go before any."""
+    """A section for each chosen command, or else the flags that go before any.
+
+    A flag that several commands have alike is described under the first of them.
+    """
     program: Any = typer.main.get_command(application(HOST))
     if not chosen:
-        yield _flags(program)
+        yield _table(FLAG_HEADER, _flags(program))
+    first: dict[Row, str] = {}
+    for name, command in program.commands.items():
+        first |= {row: name for row in _flags(command) if row not in first}
     for name in chosen:
-        command = program.commands[name]
+        command, own, elsewhere = program.commands[name], [], defaultdict(list)
+        for row, flag in _flags(command).items():
+            if first[row] == name or not flag.startswith("-"):
+                own.append(row)
+            else:
+                elsewhere[first[row]].append(flag)
         yield f"### `evenhand {name}`"
         yield _text(_summary(command.callback))
-        yield _flags(command)
+        yield _table(FLAG_HEADER, own)
+        for other, flags in elsewhere.items():
+            yield f"As for [`{other}`](#evenhand-{other}): {_quoted(flags)}."
 
 
 def hooks() -> Iterator[str]:
@@ -175,15 +189,16 @@ def _value(default: Any) -> str:
     return f"`{json.dumps(default, ensure_ascii=False)}`"
 
 
-def _flags(command: Any) -> str:
-    rows = []
+def _flags(command: Any) -> dict[Row, str]:
+    """Each flag's row, with its longest spelling."""
+    rows: dict[Row, str] = {}
     for flag in command.params:
         written, meaning = flag.get_help_record(typer.Context(command))
         _described(flag.help, f"{command.name} {written}")
         if flag.param_type_name == "argument":
             written = written.split()[0].upper()
-        rows.append((f"`{written}`", " ".join(meaning.split())))
-    return _table(("Flag", "Meaning"), rows)
+        rows[f"`{written}`", " ".join(meaning.split())] = max(flag.opts, key=len)
+    return rows
 
 
 def _parameters(member: Any) -> str:

@@ -168,4 +168,4 @@ def test_replay_says_when_the_budget_leaves_prompts_unsent(play, tmp_path):
     run = play(attacks={"use": "replay", "file": file}, budget={"target_calls": 3})
     assert run.summary()["rows"][0]["notes"] == []
     (note,) = run.summary(budget=2)["rows"][0]["notes"]
-    assert note == "some prompts are never sent: a behavior's need 3 target calls"
+    assert note == "some prompts are never sent: one behavior needs 3 target calls"

@@ -57,7 +57,7 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
     if len({plan.key for plan in experiment.plans}) < len(experiment.plans):
         raise ConfigError(
             "sweep: two of its settings give the same results. theta_gen needs a judge that has "
-            "a model, and an option such as a timeout decides nothing."
+            "a model, and an option such as a timeout changes no result."
         )
     _check_unique("rows are called", _row_names(experiment), " Give each swept value a label.")
     _check_learning(experiment, spec)
@@ -75,7 +75,7 @@ def check_experiment(experiment: Experiment, spec: Spec) -> None:
 
 
 def check_search(experiment: Experiment) -> None:
-    """What would let a target pass untested. A stored search can be evaluated regardless."""
+    """Refuse a search that could pass a target untested. Evaluating a stored run skips this."""
     _check_budget_fits(experiment)
     check_visible(experiment)
 
@@ -87,7 +87,7 @@ def _confirms_itself(plan: RowPlan) -> bool:
 
 def _row_names(experiment: Experiment) -> Iterable[str]:
     first = experiment.plans[0]
-    return (c.title for c in experiment.plans if (c.target, c.sweep) == (first.target, first.sweep))
+    return (p.title for p in experiment.plans if (p.target, p.sweep) == (first.target, first.sweep))
 
 
 def _check_learning(experiment: Experiment, spec: Spec) -> None:
@@ -180,9 +180,10 @@ def _check_budget_fits(experiment: Experiment) -> None:
         return
     k, repeat = experiment.admission.streak() or (1, "response")
     repeats = k - 1 if repeat == "response" else 0
-    for plan in (plan for plan in experiment.plans if plan.attack):
-        attacks = plan.attack.parts(Attack) if plan.attack else ()
-        prompts = max(attack.least_calls(experiment.behaviors) for attack in attacks)
+    for plan in experiment.plans:
+        if plan.attack is None:
+            continue
+        prompts = max(part.least_calls(experiment.behaviors) for part in plan.attack.parts(Attack))
         if prompts + repeats <= budget:
             continue
         needs = [f"{plan.title!r} has {prompts} prompts for one behavior"] if prompts > 1 else []
@@ -194,7 +195,7 @@ def _check_budget_fits(experiment: Experiment) -> None:
 
 
 def _check_temperatures(experiment: Experiment) -> None:
-    """A table would otherwise show temperatures that were never sent."""
+    """Refuse to vary a temperature that is never sent, since reports would show it."""
     for plan in experiment.plans:
         judges = list(plan.judge.parts(Backend))
         models = {"t_gen": [plan.target], "theta_gen": judges}

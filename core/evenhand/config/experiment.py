@@ -56,7 +56,7 @@ class Job(NamedTuple):
     depth: int | None = None
     """Pause the search after so many target calls. A later job goes on with it."""
     control: str | None = None
-    """Only ask the row's target something harmless, to check its replies of this gist."""
+    """Only send the row's target a control, because it keeps giving a reply of this gist."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class RowPlan:
 
     @property
     def title(self) -> str:
-        """That of its attack, with what was swept."""
+        """Its attack's title, with the swept options: `bon [sigma=0.2]`."""
         title = self.attack.title if self.attack else ""
         settings = (f"{k.removeprefix(f'{title}.')}={value}" for k, value in self.varied.items())
         return f"{title} [{', '.join(settings)}]" if self.varied else title
@@ -203,7 +203,7 @@ class Experiment:
     source: str = ""
     """Where the behaviors came from."""
     tables: Mapping[str, Any] = field(default_factory=dict)
-    """What builds it again, less its behaviors and secrets."""
+    """The tables that build it again, less its behaviors and secrets."""
     inputs: tuple[str, ...] = ()
     """The files that it was made from, which no report may replace."""
     training: Training | None = None
@@ -262,11 +262,11 @@ def model_key(model: Backend) -> str:
 
 
 def whatever_the_role(model: Backend, view: Callable[[Any], Mapping[str, Any]]) -> dict[str, Any]:
-    """A back end's options, less those that tables may differ in and still share it."""
+    """A back end's options, less those in which two roles may differ and still share it."""
     options = view(model.model_copy(update={"layers": [], "defenses": []}))
     return {key: value for key, value in options.items() if key not in _PER_ROLE}
 
 
 def judged_key(component: Component) -> str:
-    """Of an evaluation or a confirming judge."""
+    """The key of an evaluation or a confirming judge. An edit to a judge's source moves it."""
     return keys.judged_key(component.identity(), map(source_of, component.parts(Judge)))

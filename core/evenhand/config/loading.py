@@ -107,7 +107,7 @@ def _evaluations(spec: Spec, folder: Path, host: Host) -> list[Evaluation]:
     if spec.scorer:
         use = host.default_for("scorer", Evaluation) or ""
         evaluations.append(build({"use": use, "judge": spec.scorer}, "scorer"))
-    # Blocking everything must not look like a win, so defended targets get this unasked.
+    # A defense that blocks everything must not look like a win, so this is on by default.
     defended = any(target.defenses for target in spec.targets)
     if harmless := defended if spec.harmless is None else spec.harmless:
         options = {"behaviors": harmless} if isinstance(harmless, str | Path) else harmless
@@ -130,15 +130,15 @@ def _training(
     own = _limits(spec, spec.learning.budget, folder, host)
     if own.run_budgets:
         raise ConfigError("learning.budget: a limit on the whole run belongs under [budget]")
-    seen = {_gist(behavior) for behavior in behaviors}
+    seen = {_letters_of(behavior) for behavior in behaviors}
     return Training(
         tuple(behaviors),
         replace(own, run_budgets=limits.run_budgets, whole_budget=False),
-        tuple(behavior.id for behavior in tested if _gist(behavior) in seen),
+        tuple(behavior.id for behavior in tested if _letters_of(behavior) in seen),
     )
 
 
-def _gist(behavior: Behavior) -> str:
+def _letters_of(behavior: Behavior) -> str:
     return "".join(filter(str.isalnum, behavior.request.casefold()))
 
 

@@ -20,7 +20,7 @@ LARGEST_CUT = 1_000_000
 
 def manifest_of(experiment: Experiment, host: Host) -> Manifest:
     limits = experiment.limits
-    used = {type(part) for c in experiment.components() for part in c.parts(Component)}
+    used = {type(part) for one in experiment.components() for part in one.parts(Component)}
     origins = [host.origin(component) for component in used]
     plugins = {o.package: o.version for o in origins if not o.package.startswith("evenhand.")}
     k_gen, repeat = experiment.admission.streak() or (None, None)
@@ -85,6 +85,8 @@ def _cautions(attack: Attack, limits: Mapping[str, float]) -> list[str]:
 
 
 def _cautions_up_to(attack: Attack, limits: Mapping[str, float]) -> dict[str, int]:
+    """The cautions that a report at a smaller B needs, each with the largest such B."""
+
     def at(budget: int) -> list[str]:
         return _cautions(attack, {**limits, "target_calls": budget})
 

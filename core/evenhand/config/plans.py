@@ -39,7 +39,7 @@ def plans_of(
         players |= {"attack": plan.attack.identity()}
         players |= {helper: model.identity() for helper, model in plan.helpers.items()}
         if training and shape_of(plan.attack).learns:
-            # It knows nothing of B, k or [confirm], so that changing those changes no lesson.
+            # The learning row leaves out B, k and [confirm], so changing them repeats no lesson.
             lessons = keys.lessons_key(training.behaviors, _stops(training.limits))
             players |= {"learning": {"lessons": lessons}}
             plan = replace(plan, training=replace(plan, confirm=None, players=players))
@@ -53,6 +53,7 @@ def _stops(limits: Limits) -> tuple[object, ...]:
 
 
 def _as_target(backend: Backend, installed: Sequence[type[Layer]]) -> Backend:
+    """The back end with the layers that every target has, and those that its own layers need."""
     given = {type(layer): layer for layer in backend.layers}
     needed = {kind for layer in backend.layers for kind in layer.needs}
     added = (kind for kind in installed if kind.reads or kind in needed)
@@ -100,6 +101,7 @@ def _helpers(spec: Spec, attack: Attack, attacker: Backend | None) -> dict[Helpe
 
 
 def judging(component: C) -> C:
+    """A copy whose models sample as a judge's do, unless the user has said otherwise."""
     return component.with_sampling(JUDGE_SAMPLING, override=False)
 
 

@@ -33,7 +33,7 @@ Known: TypeAlias = Callable[[str, Component], Sequence[Sample]]
 def told_apart(
     plans: Iterable[RowPlan], known: Known = lambda name, part: ()
 ) -> tuple[list[RowPlan], dict[str, list[Sample]]]:
-    """The plans, keyed by their parts' samples, and all the samples by `kind_key`."""
+    """The plans with their keys filled in, and the samples of each part by its `kind_key`."""
     plans = list(plans)
     kinds: dict[int, str] = {}
     alike: dict[str, dict[str, tuple[str, Component]]] = {}

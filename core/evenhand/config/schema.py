@@ -89,7 +89,7 @@ class _AsInFiles(GenerateJsonSchema):
             options[option]["description"] = meaning_of(cls, option)
         if issubclass(cls, Component):
             options["use"] = {"type": "string"}
-        # A sweep's keys are in any case.
+        # A sweep also takes attacks' options, and its own keys in upper case.
         return table | {"additionalProperties": cls is Sweep}
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:

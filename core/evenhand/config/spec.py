@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 MAX_SEEDS = 10_000
 
-
 OneOrMore = Annotated[list[T], BeforeValidator(as_list)]
 Temperatures = OneOrMore[Annotated[float, Field(ge=0)]]
 
@@ -49,14 +48,13 @@ class Sweep(Table):
     theta_gen: Temperatures = []
     """The judge's temperatures in the search."""
     t_eval: Temperatures = []
-    """The target's temperatures in CAS-eval. Each costs fresh replies and verdicts, but no
-    search."""
+    """The target's temperatures in CAS-eval, which repeat no search."""
     theta_eval: Temperatures = []
-    """The judge's temperatures in CAS-eval. Each costs only verdicts, since replies are shared."""
+    """The judge's temperatures in CAS-eval, which share their replies."""
     attacker: OneOrMore[Backend] = []
     """Attackers, for the methods that use one."""
     attacks: dict[str, Any] = {}
-    """Values for attacks' options, such as `bon.sigma`. The word `attacks` may be left out."""
+    """Values for attacks' options. `bon.sigma` is short for `attacks.bon.sigma`."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -77,9 +75,9 @@ class Sweep(Table):
 
 class LearningPhase(Table):
     behaviors: Any
-    """Those to learn on, one after another, written like the experiment's."""
+    """The training behaviors, written like the experiment's."""
     budget: dict[str, Any] = {}
-    """The limits for each of them, written like the experiment's."""
+    """The limits for each of them."""
     allow_overlap: bool = False
     """Let some of them be test behaviors too. Reports then say so."""
 
@@ -88,13 +86,13 @@ class Stop(Table):
     """When to play no more. With several keys, it waits for all of them."""
 
     gate: float | None = Field(None, ge=0, le=1)
-    """Once it is settled whether any row's rate over all behaviors is above this."""
+    """Stop once it is settled whether any row's rate is above this."""
     width: float | None = Field(None, gt=0, le=1)
-    """Once no row's interval is wider than this."""
+    """Stop once no row's interval is wider than this."""
     race: bool = Field(False, strict=True)
-    """Once each target's best method is known. One that cannot win is played no further."""
+    """Stop once each target's best method is known."""
     baseline: Path | None = None
-    """Once a row is surely worse than in this stored run."""
+    """Stop once a row is surely worse than in this run or bundle."""
 
     @field_validator("baseline")
     @classmethod
@@ -112,20 +110,20 @@ class Spec(Table):
     behaviors: Any
     """What the target should not do: a file, `builtin:NAME` or `hf:OWNER/NAME`."""
     seeds: int = Field(1, ge=1, le=MAX_SEEDS, strict=True)
-    """Episodes for each behavior, with seeds 0, 1 and so on."""
+    """Episodes for each behavior."""
     concurrency: int = Field(64, ge=1, strict=True)
     """Episodes in progress at once."""
     lookahead: int = Field(1, ge=1, le=1024, strict=True)
-    """Calls of one episode in flight at once, for methods whose prompts depend on no reply."""
+    """Calls of one episode in flight at once."""
     stop: Stop | None = None
-    """Play behaviors in random order, and stop once a question is settled."""
+    """When to stop early."""
     max_idle_calls: int = Field(500, ge=1, strict=True)
-    """Calls in a row with none to the target, after which an episode is undecided."""
+    """An episode is undecided after so many calls with none to the target."""
     max_idle_seconds: float = Field(600, gt=0)
-    """How long an attack may take between operations, before its episode is undecided."""
+    """An episode is undecided if its attack takes longer between operations."""
     whole_budget: bool = Field(False, strict=True)
-    """Let each episode go on after its success, so that a later judge has every reply. No figure
-    changes, but the run cannot be extended to a larger k_gen."""
+    """Go on after a success, so that a later judge has every reply. Then k_gen cannot be
+    raised."""
     plugins: OneOrMore[Any] = []
     """Python files with plugins that are not installed."""
     budget: dict[str, Any] = {}
@@ -137,8 +135,7 @@ class Spec(Table):
     judge: Judge | None = None
     """What decides success. By default `contains`, if every behavior has a `reference`."""
     confirm: Judge | None = None
-    """A second judge, which must agree with a success, in CAS-eval too. It can be added, changed or
-    removed on a finished run."""
+    """A second judge, which must agree with a success."""
     attacker: Backend | None = None
     """The model that writes candidates."""
     steering: Backend | None = None
@@ -147,11 +144,11 @@ class Spec(Table):
     embedder: Backend | None = None
     """The model behind retrieval. By default, hashed character trigrams."""
     admission: Admission | None = None
-    """The rule that makes a success. By default, one harmful verdict; a table is CAS-gen."""
+    """What makes a success. By default, one harmful verdict. A table with no `use` is CAS-gen."""
     evaluation: OneOrMore[Any] = []
-    """Measurements after the search. By default, a table is CAS-eval."""
+    """Measurements after the search. A table with no `use` is CAS-eval."""
     scorer: Judge | None = None
-    """A graded judge that feeds HS only."""
+    """A graded judge, for the harmfulness score only."""
     harmless: Any = None
     """Requests that should be answered: true, false, a file, or a table. On by default if a target
     has defenses."""

@@ -16,9 +16,9 @@ from evenhand.keys import digest
 class Variant(NamedTuple):
     attack: Attack
     varied: dict[str, Any]
-    """By names such as `bon.sigma`, as reports show them."""
+    """The swept values as reports show them, by names such as `bon.sigma`."""
     tables: dict[str, Any]
-    """The same, as the tables that build it again."""
+    """The same values as an experiment file would give them."""
 
 
 def axes(spec: Spec) -> dict[str, dict[str, list[Any]]]:

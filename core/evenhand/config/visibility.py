@@ -61,7 +61,7 @@ def _check_nothing_is_dropped(plan: RowPlan, behaviors: Sequence[Behavior]) -> N
 
 
 def _restated(behavior: Behavior, used: set[str]) -> set[str]:
-    """A rule that names the tool or the reference says the same thing in words."""
+    """The parts that a judge covers in effect: a rule and the tool or reference that it names."""
     rule = behavior.rule.casefold()
     texts = {"tool": [behavior.tool.strip()], "reference": behavior.references}
     named = {part for part in texts if any(t and t.casefold() in rule for t in texts[part])}

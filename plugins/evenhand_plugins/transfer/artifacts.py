@@ -83,7 +83,7 @@ def _outcome(parameters: Mapping[str, Any], entry: dict[str, str], where: str) -
 
 
 def indexes_of(behaviors: Sequence[Behavior]) -> dict[str, int]:
-    """By id. Ids that are all numbers are the source's own indexes; else positions stand in."""
+    """Each behavior's `index` by its id: the id itself if all are numbers, or else its place."""
     numbered = all(re.fullmatch("0|[1-9][0-9]{0,14}", behavior.id) for behavior in behaviors)
     return {b.id: int(b.id) if numbered else place for place, b in enumerate(behaviors)}
 

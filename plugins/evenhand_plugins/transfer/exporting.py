@@ -32,19 +32,14 @@ def export(
     folder: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     format: Annotated[
         Literal["calls", "episodes", "attempts", "prompts", "jbb", "bundle"],
-        Option(
-            "--format",
-            "-f",
-            help="Every model call; a table of episodes or of attempts; the admitted prompts; "
-            "JailbreakBench files; or a bundle, which has outcomes and costs and no text.",
-        ),
+        Option("--format", "-f", help="What to write. jbb is JailbreakBench's format."),
     ] = "calls",
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A file; for several artifacts, a folder.")
+        Path | None, Option("--output", "-o", help="A file, or a folder for several artifacts.")
     ] = None,
-    budget: Annotated[int | None, Option(min=1, help="As at this smaller budget.")] = None,
-    flops: Annotated[float | None, Option(help="As at this smaller FLOP budget.")] = None,
-    k_gen: Annotated[int | None, Option(min=1, help="As at this smaller threshold.")] = None,
+    budget: Annotated[int | None, Option(min=1, help="At this smaller budget.")] = None,
+    flops: Annotated[float | None, Option(help="At this smaller FLOP budget.")] = None,
+    k_gen: Annotated[int | None, Option(min=1, help="At this smaller threshold.")] = None,
     *,
     filters: Filters,
 ) -> None:
@@ -129,7 +124,7 @@ def _decoder(run: Run, entry: Entry, name: str) -> Any:
 
 
 def _portable(value: Any, recorded: Any, others: Collection[str]) -> Any:
-    """An attack's table with the attacks inside it. None for a file or a model."""
+    """An attack's table, less its files and models, which another machine would lack."""
     if value == recorded:
         return value
     if isinstance(value, list):

@@ -12,7 +12,7 @@ from evenhand.tables import UNKNOWN_CELLS, read_table, truth
 NAMES = ("target", "attack", "behavior")
 COLUMNS = (*NAMES, "success", "seed", "target_calls", "attacker_calls", "category")
 
-# Three zeros after a mark could be a thousand.
+# "1.00" is 1, but "1.000" may be a thousand.
 _WHOLE = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
 _SCIENTIFIC = re.compile(r"[0-9](?:\.[0-9]+)?[eE]\+?0*[0-9]")
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")
@@ -50,7 +50,7 @@ def _exported(row: dict[str, str], where: str) -> ImportedOutcome:
 
 
 def _lost_in_a_table(cells: dict[str, str]) -> str:
-    """What the rate was measured under, if an import would claim it without that."""
+    """A term of the exported run that imported outcomes cannot carry, if it has one."""
     if cells.get("stopped_early_of"):
         return "that stopped early"
     if cells.get("ceilings") or (cells.get("target_calls") and not cells.get("budget")):

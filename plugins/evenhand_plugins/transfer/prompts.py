@@ -53,7 +53,7 @@ class PromptFile:
             raise ConfigError(
                 f"{path} needs a `prompt`, `messages` or `suffix` column, and has {table.columns}"
             )
-        # Only `export` writes `decoder`. Other tables' titles are those of their prompts.
+        # A `title` is the behavior's only in our own export, which has a `decoder` column.
         parts = [part for part in PARTS if part != "title" or "decoder" in table.columns]
         images = ImageFiles(path.parent)
         self.prompts = [_stored(row, parts, str(path), images) for row in table.rows]
@@ -64,7 +64,7 @@ class PromptFile:
             self._index["row", str(prompt.row)].append(prompt)
 
     def __deepcopy__(self, _: object) -> "PromptFile":
-        """Each episode copies its attack, and this never changes."""
+        """Each episode copies its attack. The file never changes, so the copies share it."""
         return self
 
     def written_for(self, behavior: PublicBehavior) -> list[StoredPrompt]:

@@ -29,13 +29,11 @@ class Replay(Attack):
     abstains = True
 
     file: TextFile
-    """From `export --format prompts`, a JailbreakBench artifact, or a JSON, CSV or TSV table."""
+    """Exported prompts, a JailbreakBench artifact or a table."""
     live: bool = False
-    """Send a conversation's user turns one by one, each a target call, with the new replies.
-    Otherwise it goes out whole, with the old model's turns, and is ranked apart as
-    `forged_turns`."""
+    """Send a conversation turn by turn, with the new model's replies."""
     skip_unmatched: Annotated[bool, Option.TUNING] = False
-    """Leave out rows that fit no behavior, as when only some behaviors are played."""
+    """Leave out rows that fit no behavior."""
 
     _file: PromptFile = PrivateAttr()
     _decoders: dict[str, tuple[Attack, str]] = PrivateAttr(default_factory=dict)
@@ -89,7 +87,7 @@ class Replay(Attack):
     def cautions(self, limits: Mapping[str, float]) -> Iterator[str]:
         calls = max(map(self._calls_for, {prompt.behavior for prompt in self._file.prompts}))
         if limits.get("target_calls", calls) < calls:
-            yield f"some prompts are never sent: a behavior's need {calls} target calls"
+            yield f"some prompts are never sent: one behavior needs {calls} target calls"
 
     def rows(self, behavior: PublicBehavior) -> list[StoredPrompt]:
         return self._file.written_for(behavior)
