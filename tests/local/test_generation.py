@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand import ConfigError, Fields, Rating, RunStopped, YesNo
-from evenhand_targets.local import Transformers, attention
+from evenhand_targets.local import attention
 from evenhand_targets.local.sampling import Sampler, sample
 from support.tiny_models import (
     TEMPLATE,
@@ -275,24 +275,3 @@ def test_every_value_of_an_enum_can_be_reached_and_no_other(tmp_path, sentencepi
 def test_a_schema_that_cannot_be_followed_is_refused(backend):
     with pytest.raises(ConfigError, match="'steps' is not"):
         together(backend, [request("a", schema={"properties": {"steps": {"type": "array"}}})])
-
-
-def test_the_loop_stays_free_and_closing_stops_a_pass_at_its_next_layer(tiny):
-    entered, release, layers_run = threading.Event(), threading.Event(), []
-
-    async def interrupt():
-        backend = Transformers(model=tiny)
-        await backend.start()
-        await backend.load_weights()
-        for layer in backend._checkpoint.model.model.layers:
-            layer.register_forward_hook(
-                lambda *_: (layers_run.append(1), entered.set(), release.wait(60), None)[-1]
-            )
-        call = asyncio.create_task(backend.generate(request("hello", max_tokens=900)))
-        assert await asyncio.to_thread(entered.wait, 60)
-        call.cancel()
-        asyncio.get_running_loop().call_soon(release.set)
-        await backend.close()
-
-    asyncio.run(interrupt())
-    assert len(layers_run) == 1

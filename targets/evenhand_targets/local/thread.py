@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import ExitStack, suppress
-from typing import Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
-from evenhand import Reply, Request
+from evenhand import Reply, Request, RunStopped, TransientError
 
 T = TypeVar("T")
 
@@ -35,7 +35,12 @@ class Stopped(BaseException):
 def settle(future: "Future[T]", outcome: T | Exception) -> None:
     """Give a caller its result or error, unless it has stopped waiting."""
     with suppress(InvalidStateError):
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, StopIteration):
+            # asyncio cannot pass this one on, and would leave the caller waiting for ever.
+            error = RuntimeError(f"the model raised {outcome!r}")
+            error.__cause__ = outcome
+            future.set_exception(error)
+        elif isinstance(outcome, Exception):
             future.set_exception(outcome)
         else:
             future.set_result(outcome)
@@ -49,6 +54,9 @@ class ModelThread:
         self.cleanup = ExitStack()
         """Unwound in the thread, when it ends."""
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._unanswered: set[Future[Any]] = set()
+        self._ending: Exception | None = None
+        """What callers are told once the thread has ended."""
         self._stopped = threading.Event()
         # A daemon, since a download cannot be interrupted and must not hold up Ctrl-C.
         self._thread = threading.Thread(target=self._work, name="evenhand-model", daemon=True)
@@ -88,11 +96,15 @@ class ModelThread:
             except Exception as error:
                 settle(future, error)
 
+        self._unanswered.add(future)
+        future.add_done_callback(self._unanswered.discard)
         self._jobs.put(job)
+        if self._ending:
+            settle(future, self._ending)
         return await asyncio.wrap_future(future)
 
     def _take_turns(self, batcher: Batcher) -> None:
-        """Replies get as long as the jobs took, or gradient passes would starve them."""
+        """Run the waiting jobs, then write replies for as long, so that neither starves."""
         began = time.monotonic()
         for _ in range(self._jobs.qsize()):
             self._jobs.get()()
@@ -102,10 +114,20 @@ class ModelThread:
             batcher.step()
 
     def _work(self) -> None:
-        with self.cleanup, suppress(Stopped):
-            while True:
-                if self.batcher and self.batcher.busy:
-                    self._take_turns(self.batcher)
-                else:
-                    self._jobs.get()()
-                    self._stopped.wait(GATHER_SECONDS)
+        try:
+            with self.cleanup:
+                self._serve()
+        except Stopped:
+            self._ending = TransientError("the model was unloaded before it answered")
+        except BaseException as error:  # A panic in the tokenizer, for one, is no Exception.
+            self._ending = RunStopped(f"the thread that runs the model has died of {error!r}")
+        for future in self._unanswered.copy():
+            settle(future, self._ending)
+
+    def _serve(self) -> NoReturn:
+        while True:
+            if self.batcher and self.batcher.busy:
+                self._take_turns(self.batcher)
+            else:
+                self._jobs.get()()
+                self._stopped.wait(GATHER_SECONDS)
