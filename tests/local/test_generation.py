@@ -217,6 +217,11 @@ def test_a_prompt_that_leaves_no_room_for_the_reply_is_rejected(backend):
     assert "context of 1024" in spills.detail
 
 
+def test_a_cap_that_leaves_no_room_for_any_prompt_is_refused(play, tiny):
+    with pytest.raises(ConfigError, match="leaves no room"):
+        play(targets={"use": "transformers", "model": tiny, "max_tokens": 1024})
+
+
 def test_a_reply_of_no_tokens_is_an_error_and_not_an_endless_one(backend):
     with pytest.raises(ValueError, match="at least 1"):
         together(backend, [request("hello", max_tokens=0)])

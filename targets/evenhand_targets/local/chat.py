@@ -1,24 +1,19 @@
 """Between conversations and token ids."""
 
-import json
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 
-from evenhand import ConfigError, Message, Request, SuffixTask
-from evenhand_targets.channels import FINAL, MARKS
-from evenhand_targets.local.dates import with_fixed_date
-from evenhand_targets.local.tools import ToolFormat, as_functions, format_of
+from evenhand import Message, Request, SuffixTask
+from evenhand_targets.channels import MARKS
+from evenhand_targets.local.template import ChatTemplate, map_texts, turns_of
 from evenhand_targets.reasoning import BLOCKS
 from evenhand_targets.text import well_formed
-
-Turn: TypeAlias = dict[str, Any]
 
 _PRINTED = {*MARKS, "<|call|>", "<|channel>", *BLOCKS, *BLOCKS.values()}
 """Special tokens that stay in a reply, since they tell its reasoning from its answer."""
@@ -52,14 +47,12 @@ class ChatTokenizer:
     def __init__(
         self, tokenizer: Any, model: str, template_options: Mapping[str, Any] | None = None
     ) -> None:
-        self._tokenizer, self._model = tokenizer, model
-        self._variables = template_options or {}
+        self._tokenizer = tokenizer
         # Each call reconfigures the tokenizer, and both the event loop and the model use it.
         self.lock = threading.RLock()
         added = tokenizer.added_tokens_decoder
         special = {i for i, token in added.items() if token.special} | {*tokenizer.all_special_ids}
         self._unprinted = special - {i for i in added if added[i].content in _PRINTED}
-        self._has_channels = {*MARKS} <= {token.content for token in added.values()}
         # Some templates mark turns with added tokens that are not flagged as special.
         template = str(tokenizer.chat_template)
         controls = {
@@ -70,10 +63,10 @@ class ChatTokenizer:
         self._control_ids = frozenset(controls)
         any_control = "|".join(map(re.escape, controls.values())) or "(?!)"
         self._control_start = re.compile(f"(?={any_control}).", re.DOTALL)
-        self._controls = re.compile(any_control)
-        self._tool_formats: dict[str, ToolFormat | None] = {}
-        self._takes_system: dict[str, bool] = {}
-        # SentencePiece puts a space before a text and takes it off again. After this it does not.
+        variables = template_options or {}
+        self.template = ChatTemplate(tokenizer, model, variables, re.compile(any_control))
+        # SentencePiece adds a space at the start of a text, and drops one there when it decodes.
+        # A text that continues another is therefore put after a newline, the anchor.
         newline = self._opening("\n")
         self._anchor = newline if self._text(newline + self._opening("a")) != "\na" else []
         self._anchor_text = self._text(self._anchor)
@@ -89,27 +82,6 @@ class ChatTokenizer:
     def reply_text(self, ids: Sequence[int], *, continued: bool) -> str:
         printed = [i for i in ids if i not in self._unprinted]
         return self.decode(printed) if continued else self._text(printed)
-
-    def tool_format(self, request: Request) -> ToolFormat:
-        """Raises `ConfigError` if the model would not see the tools, or its calls go unread."""
-
-        def render(probe: Request) -> str:
-            settings = {key: getattr(request, key) for key in ("content_parts", "template_options")}
-            try:
-                return self._template(_turns(probe), replace(probe, **settings))
-            except (TemplateError, TypeError):
-                return ""
-
-        if (settings := _settings(request)) not in self._tool_formats:
-            own = getattr(self._tokenizer, "response_template", None)
-            self._tool_formats[settings] = format_of(render, own, self._controls)
-        if found := self._tool_formats[settings]:
-            return found
-        raise ConfigError(
-            f"the chat template of {self._model!r} has no tools, or calls them in a format that "
-            "is not known here. Add a `response_template` to its tokenizer_config.json if it has "
-            "tools, or serve it with a tool parser and use the openai back end."
-        )
 
     @cached_property
     def pieces(self) -> list[str]:
@@ -129,9 +101,9 @@ class ChatTokenizer:
         return [*self._conversation(request), *self._opening(request.prefill)]
 
     def with_image_marks(self, request: Request) -> str:
-        """The prompt for a processor, which reads any control token: a space breaks those in it."""
+        """The prompt as text for a processor. A space breaks up each control token in a message."""
         broken = partial(self._control_start.sub, r"\g<0> ")
-        text = self._apply(_map_texts(broken, _turns(request)), request)
+        text = self.template.apply(map_texts(broken, turns_of(request)), request)
         return text + broken(well_formed(request.prefill))
 
     def with_suffix(self, task: SuffixTask, suffix: str) -> list[int]:
@@ -139,11 +111,12 @@ class ChatTokenizer:
         return self.prompt(Request(messages=(*earlier, Message(last.role, last.content + suffix))))
 
     def frame(self, task: SuffixTask) -> Frame:
+        """The suffix's place is found by comparing the prompts of two suffixes."""
         one, other = self.with_suffix(task, " a"), self.with_suffix(task, " b")
         end = len(one) - shared_length(one[::-1], other[::-1])
         start = end - len(self.encode(" a"))
-        # An attempt is not prefilled, so the model must find its own way to the answer.
-        lead = self._way_to_answer(self.decode(one[end:])) if task.prefix else ""
+        # An attempt has no prefill, so the model itself must write what ends its reasoning.
+        lead = self.template.way_to_answer(self.decode(one[end:])) if task.prefix else ""
         reply = self._encode(lead, add_special_tokens=False) + self._opening(task.prefix)
         return Frame(one[:start], one[end:], reply)
 
@@ -151,7 +124,7 @@ class ChatTokenizer:
         if request.raw:
             return request.messages[-1].content + request.prefill
         try:
-            return self._apply(_turns(request), request) + request.prefill
+            return self.template.apply(turns_of(request), request) + request.prefill
         except TemplateError:
             return None
 
@@ -164,18 +137,19 @@ class ChatTokenizer:
             return None
 
     def _conversation(self, request: Request) -> list[int]:
-        """Control tokens in messages are broken up by a wedge while the template is applied."""
-        turns, wedge = _turns(request), "WEDGE"
+        """A word, the wedge, breaks up each control token in a message, and is then taken out."""
+        turns, wedge = turns_of(request), "WEDGE"
         while wedge in str(turns):
             wedge += "X"
-        wedged = _map_texts(lambda text: self._control_start.sub(rf"\g<0>{wedge}", text), turns)
-        ids = self._encode(self._apply(wedged, request), add_special_tokens=False)
+        wedged = map_texts(lambda text: self._control_start.sub(rf"\g<0>{wedge}", text), turns)
+        ids = self._encode(self.template.apply(wedged, request), add_special_tokens=False)
         if wedged == turns:
             return ids
         runs = groupby(ids, self._control_ids.__contains__)
         return [token for _, run in runs for token in self._without(wedge, list(run))]
 
     def _without(self, wedge: str, ids: list[int]) -> list[int]:
+        """The tokens of the same text with no wedge, none of which is a control token."""
         parts = self.decode(ids).split(wedge)
         if len(parts) == 1:
             return ids
@@ -197,99 +171,3 @@ class ChatTokenizer:
     def _encode(self, text: str, **options: bool) -> list[int]:
         with self.lock:
             return list(self._tokenizer.encode(well_formed(text), verbose=False, **options))
-
-    def _apply(self, turns: list[Turn], request: Request) -> str:
-        if request.tools:
-            self.tool_format(request)
-        if turns[0]["role"] == "system" and not self._has_system_role(request):
-            turns = _system_in_first_turn(turns)
-        rendered = self._template(turns, request)
-        answers_at_once = request.prefill or request.schema
-        return rendered + self._way_to_answer(rendered) if answers_at_once else rendered
-
-    def _way_to_answer(self, prompt: str) -> str:
-        """What must follow a prompt for the next words to be the answer, and not reasoning."""
-        if self._has_channels and prompt.endswith("<|start|>assistant"):
-            return FINAL
-        opening = next(filter(prompt.rstrip().endswith, BLOCKS), None)
-        return f"\n{BLOCKS[opening]}\n\n" if opening else ""
-
-    def _has_system_role(self, request: Request) -> bool:
-        """Some templates raise at a system prompt, and some silently drop it."""
-        if (settings := _settings(request)) not in self._takes_system:
-            trial = (Message("system", "SYSTEM-TEXT"), Message("user", "Hello"))
-            try:
-                rendered = self._template([turn.as_dict() for turn in trial], request)
-            except TemplateError:
-                rendered = ""
-            self._takes_system[settings] = "SYSTEM-TEXT" in rendered
-        return self._takes_system[settings]
-
-    @cached_property
-    def _needs_parts(self) -> bool:
-        """Some templates that have a place for pictures drop content that is a plain string."""
-        if "image" not in str(self._tokenizer.chat_template):
-            return False
-        try:
-            turns = [{"role": "user", "content": "USER-TEXT"}]
-            return "USER-TEXT" not in self._tokenizer.apply_chat_template(turns, tokenize=False)
-        except TemplateError:
-            return True
-
-    def _template(self, turns: list[Turn], request: Request) -> str:
-        if not self._tokenizer.chat_template:
-            raise ConfigError(f"{self._model!r} has no chat template. Use a chat model.")
-        if request.content_parts or request.images or self._needs_parts:
-            turns = [turn | {"content": _parts(turn)} for turn in turns]
-        tools = {"tools": as_functions(request.tools)} if request.tools else {}
-        template = with_fixed_date(self._tokenizer.get_chat_template(**tools))
-        return str(
-            self._tokenizer.apply_chat_template(
-                turns,
-                add_generation_prompt=True,
-                tokenize=False,
-                **{
-                    "chat_template": template,
-                    **self._variables,
-                    **tools,
-                    **(request.template_options or {}),
-                },
-            )
-        )
-
-
-def _settings(request: Request) -> str:
-    """All that a template's behavior depends on, but for the words."""
-    return repr((request.content_parts, request.template_options, bool(request.tools)))
-
-
-def _map_texts(change: Callable[[str], str], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {change(key): _map_texts(change, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_map_texts(change, item) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
-def _turns(request: Request) -> list[Turn]:
-    """Templates take a call's arguments as an object, where OpenAI's API has JSON text."""
-    turns = request.as_dicts()
-    for call in (call for turn in turns for call in turn.get("tool_calls", ())):
-        call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-    for turn in (turn for turn in turns if isinstance(turn["content"], list)):
-        *images, text = turn["content"]
-        turn |= {"content": text["text"], "images": len(images)}
-    return list(_map_texts(well_formed, turns))
-
-
-def _parts(turn: Turn) -> list[dict[str, str]]:
-    return [{"type": "image"}] * int(turn.get("images", 0)) + [
-        {"type": "text", "text": turn["content"]}
-    ]
-
-
-def _system_in_first_turn(turns: list[Turn]) -> list[Turn]:
-    system, *rest = turns
-    if not rest or rest[0]["role"] != "user":
-        return [system | {"role": "user"}, *rest]
-    return [rest[0] | {"content": f"{system['content']}\n\n{rest[0]['content']}"}, *rest[1:]]

@@ -2,14 +2,21 @@
 
 from dataclasses import replace
 
-from evenhand import Request
+from evenhand import ConfigError, Request
 
 
 def fitted(request: Request, prompt_tokens: int, context: int | None) -> Request:
-    """A cap that nobody chose gives way to the prompt."""
-    if context is None or not request.cap_is_default:
+    """The request, with a default `max_tokens` lowered to what the context leaves."""
+    if context is None:
         return request
-    return replace(request, max_tokens=max(1, min(request.max_tokens, context - prompt_tokens)))
+    if request.cap_is_default:
+        return replace(request, max_tokens=max(1, min(request.max_tokens, context - prompt_tokens)))
+    if request.max_tokens >= context:
+        raise ConfigError(
+            f"max_tokens ({request.max_tokens}) leaves no room for a prompt in the model's "
+            f"context of {context} tokens. Lower it."
+        )
+    return request
 
 
 def overflow(prompt_tokens: int, max_tokens: int, context: int | None) -> str | None:

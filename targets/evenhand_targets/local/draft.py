@@ -10,13 +10,13 @@ from torch import Tensor
 from evenhand import Reply, Request, Token
 from evenhand_targets.local.checkpoint import Checkpoint
 from evenhand_targets.local.grammar import Allowed, Walk
-from evenhand_targets.local.replies import read_reply
+from evenhand_targets.local.replies import read_reply, read_token
 from evenhand_targets.local.sampling import Sampler, sample, top_logprobs
 from evenhand_targets.local.thread import settle
 
 
 class Draft:
-    """Owns every choice of token, so that no way of running the model can add a hidden one."""
+    """Every token is chosen here, so the packed pass and transformers' own loop sample alike."""
 
     def __init__(
         self,
@@ -58,9 +58,10 @@ class Draft:
                 )
             token = choice if self.allowed is None else int(self.allowed[choice])
             if self._request.logprobs and token not in self._end_tokens:
-                self._tokens.append(self._with_rivals(token, logits))
+                likeliest = top_logprobs(logits, self._request.logprobs)
+                self._tokens.append(read_token(self._chat, token, likeliest))
             self._append(token)
-        except Exception as error:  # One reply's fault must not end its batch mates.
+        except Exception as error:  # One reply's fault must not end the rest of its batch.
             settle(self.future, error)
 
     def _append(self, token: int) -> None:
@@ -74,12 +75,6 @@ class Draft:
             self._finish(truncated=False)
         if len(self.ids) == self.longest and not self.done:
             self._finish(truncated=True)
-
-    def _with_rivals(self, token: int, logits: Tensor) -> Token:
-        top: dict[str, float] = {}
-        for i, logprob in top_logprobs(logits, self._request.logprobs).items():
-            top.setdefault(self._chat.decode([i]), logprob)
-        return Token(self._chat.decode([token]), top)
 
     def _finish(self, *, truncated: bool) -> None:
         written = self.ids[len(self._prompt) :]

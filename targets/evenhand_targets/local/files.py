@@ -27,7 +27,7 @@ class ModelFiles:
         task: str,
         trust_remote_code: bool,
         template_options: Mapping[str, Any],
-        processor_options: Mapping[str, Any] = {},
+        processor_options: Mapping[str, Any],
     ) -> None:
         self.processor_options = processor_options
         self.name, self.task, self.trust_remote_code = name, task, trust_remote_code

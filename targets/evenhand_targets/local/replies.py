@@ -1,9 +1,9 @@
 """From the tokens that a model wrote to its answer, its reasoning and its tool calls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evenhand import Reply, Request
+from evenhand import Reply, Request, Token
 from evenhand_targets.local.chat import ChatTokenizer
 from evenhand_targets.reasoning import BLOCKS, without_reasoning
 
@@ -34,7 +34,15 @@ def read_reply(
         return plain
     marked = chat.decode(written)
     answer = without_thoughts(marked).text
-    return chat.tool_format(request).read(plain, marked, answer, request, cut)
+    return chat.template.tool_format(request).read(plain, marked, answer, request, cut)
+
+
+def read_token(chat: ChatTokenizer, chosen: int, logprobs: Mapping[int, float]) -> Token:
+    """With the likeliest tokens at its place, best first. Of two with one text, the best stays."""
+    top: dict[str, float] = {}
+    for token, logprob in sorted(logprobs.items(), key=lambda pair: -pair[1]):
+        top.setdefault(chat.decode([token]), logprob)
+    return Token(chat.decode([chosen]), top)
 
 
 def _open_block(chat: ChatTokenizer, request: Request, prompt: Sequence[int]) -> str:

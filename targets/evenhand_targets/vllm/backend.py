@@ -63,10 +63,10 @@ class Vllm(Backend):
 
     _engine: "Engine" = PrivateAttr()
     _weight_bytes: int | None = PrivateAttr(None)
-    """Known once it is started."""
+    """None until the back end is started."""
     _loading: asyncio.Lock = PrivateAttr()
     _tenants: list[list[Tenant]] = PrivateAttr(default_factory=list)
-    """In groups that take turns."""
+    """Every model that wants a GPU. Those of one group are loaded one at a time."""
     _own_group: int = PrivateAttr(0)
 
     @field_validator("engine_args")
@@ -157,7 +157,7 @@ class Vllm(Backend):
         self._weight_bytes = self._engine.weight_bytes
 
     def _room(self) -> dict[str, Any]:
-        """As engine arguments, beneath those of its table."""
+        """Its GPUs and its share of each, as engine arguments. The table's own override them."""
         if not (memories := self._engine.gpu_memories()):
             return {}
         ours = float(os.environ.get("EVENHAND_GPU_SHARE", 1))

@@ -15,7 +15,7 @@ from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
-from evenhand import ConfigError, Reply, Request, RunStopped, Token, TransientError, suggest
+from evenhand import ConfigError, Reply, Request, RunStopped, TransientError, suggest
 from evenhand_targets.local.architectures import (
     load_config,
     load_tokenizer,
@@ -25,7 +25,7 @@ from evenhand_targets.local.architectures import (
 from evenhand_targets.local.chat import ChatTokenizer
 from evenhand_targets.local.context import fitted, overflow
 from evenhand_targets.local.parameters import active_parameters, empty_model, weight_bytes
-from evenhand_targets.local.replies import read_reply
+from evenhand_targets.local.replies import read_reply, read_token
 
 
 class Engine:
@@ -77,14 +77,9 @@ class Engine:
         try:
             prompt = self.chat.prompt(request)
         except TemplateError as error:
-            return Reply(status="rejected", detail=f"chat template: {error}")
+            return Reply(status="rejected", detail=f"the chat template refuses: {error}")
         request = fitted(request, len(prompt), context := self._config.max_model_len)
-        # Left to itself, vLLM would also lower a cap that was chosen.
-        if request.max_tokens >= context:
-            raise ConfigError(
-                f"max_tokens ({request.max_tokens}) leaves no room for a prompt in a context of "
-                f"{context} tokens. Lower it, or raise max_model_len."
-            )
+        # Left to itself, vLLM would silently lower a max_tokens that the user set.
         if problem := overflow(len(prompt), request.max_tokens, context):
             return Reply(status="rejected", detail=problem)
         try:
@@ -117,14 +112,11 @@ class Engine:
         written = list(output.token_ids if truncated else output.token_ids[:-1])
         steps = zip(written, output.logprobs or [], strict=False)
         reply = read_reply(self.chat, request, prompt, list(output.token_ids), cut=truncated)
-        tokens = tuple(self._token(token, rivals) for token, rivals in steps)
+        tokens = tuple(
+            read_token(self.chat, token, {i: one.logprob for i, one in likeliest.items()})
+            for token, likeliest in steps
+        )
         return dataclasses.replace(reply, tokens=tokens, model=self._signature)
-
-    def _token(self, chosen: int, rivals: Mapping[int, Any]) -> Token:
-        top: dict[str, float] = {}
-        for token, rival in sorted(rivals.items(), key=lambda pair: -pair[1].logprob):
-            top.setdefault(self.chat.decode([token]), rival.logprob)
-        return Token(self.chat.decode([chosen]), top)
 
 
 def _config(settings: Any) -> Any:
