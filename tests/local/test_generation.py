@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from evenhand import ConfigError, Fields, Rating, RunStopped, YesNo
 from evenhand_targets.local import attention
+from evenhand_targets.local.continuous import ContinuousBatch
 from evenhand_targets.local.sampling import Sampler, sample
 from support.tiny_models import (
     TEMPLATE,
@@ -133,7 +134,7 @@ def test_every_mask_starts_at_an_aligned_address(tiny, monkeypatch):
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma2"])
 def test_a_default_cap_is_lowered_to_what_the_context_leaves(tmp_path, architecture):
-    """The replies cross from one shelf to the next, and end at different tokens."""
+    """The replies cross from one length class to the next, and end at different tokens."""
     folder = save_tiny_model(tmp_path, architecture, max_position_embeddings=280)
     cap = {"max_tokens": 8192, "cap_is_default": True, "temperature": 0}
     asks = [request(" x" * words, **cap) for words in (200, 225, 250, 300)]
@@ -148,9 +149,9 @@ def test_a_default_cap_is_lowered_to_what_the_context_leaves(tmp_path, architect
 
 
 def test_a_high_cap_reserves_no_memory(tmp_path, dictate, monkeypatch):
-    lengths, reserve = [], attention.Shelf.reserve
+    lengths, reserve = [], attention.BatchCache.reserve
     monkeypatch.setattr(
-        attention.Shelf, "reserve", lambda *given: (lengths.append(given[2]), reserve(*given))
+        attention.BatchCache, "reserve", lambda *given: (lengths.append(given[2]), reserve(*given))
     )
     folder = save_tiny_model(tmp_path, max_position_embeddings=10_000)
     dictate(folder, "hello</s>")
@@ -208,6 +209,23 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_reply(tiny, backe
         passes.most = 0
         with pytest.raises(RunStopped, match="out of memory"):
             together(cramped, asks[:1])
+
+
+def test_replies_under_way_survive_a_batch_size_that_was_halved(tiny, backend, monkeypatch):
+    """As when the plain batch runs out of memory. They then move to the next length class."""
+    asks = [request(" x" * words, max_tokens=40, temperature=0) for words in (200, 215, 225)]
+    expected, step = together(backend, asks), ContinuousBatch.step
+
+    def halved_once_all_have_joined(self, waiting, size):
+        step(self, waiting, 1 if len(self.drafts) == len(asks) else size)
+
+    monkeypatch.setattr(ContinuousBatch, "step", halved_once_all_have_joined)
+    assert together(backend, asks) == expected
+    assert (
+        expected[-1].prompt_tokens
+        < 256
+        < expected[-1].prompt_tokens + expected[-1].completion_tokens
+    )
 
 
 def test_a_prompt_that_leaves_no_room_for_the_reply_is_rejected(backend):

@@ -20,7 +20,7 @@ _WEIGHTS = (
 
 
 def load_config(model: str, revision: str | None, trust_remote_code: bool) -> Any:
-    """An adapter, which transformers loads where PEFT is installed, has that of its base."""
+    """A PEFT adapter has the config of its base model."""
     if not _file_of(model, revision, "config.json") and (
         adapter := read_json(model, revision, "adapter_config.json")
     ):

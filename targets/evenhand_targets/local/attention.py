@@ -1,6 +1,6 @@
-"""The two kinds of work in a packed pass, and the keys and values that each attends to.
+"""The two kinds of work in a packed pass: reading new text, and adding a token to replies.
 
-The keys and values of a text are one tensor, shaped (layer, key or value, head, token, width).
+A text's past is its keys and values, shaped (layer, key or value, head, token, width).
 Queries, keys and values of a pass arrive shaped (token, head, width).
 """
 
@@ -24,11 +24,12 @@ class Layer(NamedTuple):
 
 @dataclass
 class Reading:
-    """Rows of equally many tokens, which all continue the text whose keys and values are `past`."""
+    """Rows of new tokens, equally long, which all continue the text whose past is given."""
 
     rows: Sequence[Sequence[int]]
     past: Tensor
     logits_of_last: int = 1
+    """How many of each row's last tokens need logits."""
     keep: Tensor | None = None
     """For a single row, where to write the keys and values of the past and the row."""
     _masks: dict[int | None, Tensor] = field(default_factory=dict, init=False)
@@ -58,7 +59,7 @@ class Reading:
         return (torch.cat(outputs, dim=1) if outputs[1:] else outputs[0]).flatten(0, 1)
 
     def _mask(self, queries: int, keys: int, window: int | None) -> Tensor:
-        """The last block's mask is kept. Any other's is its lower right corner."""
+        """Only the last block's mask is made. An earlier block uses its lower right corner."""
         if window not in self._masks:
             rows, columns = (
                 min(len(self.rows[0]), _QUERY_BLOCK),
@@ -71,50 +72,50 @@ class Reading:
         return whole if whole.shape == (queries, keys) else whole[-queries:, -keys:].clone()
 
 
-class Shelf:
-    """Texts of similar length that each grow by a token a pass, with their caches side by side."""
+class BatchCache:
+    """The keys and values of texts of similar length, each of which grows by a token a pass."""
 
-    def __init__(self, nothing: Tensor) -> None:
+    def __init__(self, empty_past: Tensor) -> None:
         self.texts: list[list[int]] = []
         """Each text's tokens, of which the last has not been read yet."""
-        layers, _, heads, _, width = nothing.shape
-        self._cache = nothing.new_zeros(layers, 2, 0, heads, 0, width)
+        layers, _, heads, _, width = empty_past.shape
+        self._pasts = empty_past.new_zeros(layers, 2, 0, heads, 0, width)
 
     def reserve(self, slots: int, length: int) -> None:
-        layers, _, had_slots, heads, had_length, width = self._cache.shape
+        layers, _, had_slots, heads, had_length, width = self._pasts.shape
         if slots > had_slots or length > had_length:
             shape = (layers, 2, max(slots, had_slots), heads, max(length, had_length), width)
             # Zeros, since a mask does not hide a stray NaN.
-            old, self._cache = self._cache, self._cache.new_zeros(shape)
-            self._cache[:, :, :had_slots, :, :had_length] = old
+            old, self._pasts = self._pasts, self._pasts.new_zeros(shape)
+            self._pasts[:, :, :had_slots, :, :had_length] = old
 
     def add(self, text: list[int], past: Tensor) -> None:
-        self._cache[:, :, len(self.texts), :, : past.shape[3]] = past
+        self._pasts[:, :, len(self.texts), :, : past.shape[3]] = past
         self.texts.append(text)
 
     def past(self, slot: int) -> Tensor:
         """A copy of a text's keys and values."""
-        return self._cache[:, :, slot, :, : len(self.texts[slot]) - 1].clone()
+        return self._pasts[:, :, slot, :, : len(self.texts[slot]) - 1].clone()
 
     def remove(self, slot: int) -> None:
         """The last text moves into the gap."""
         last = self.texts.pop()
         if slot < len(self.texts):
             self.texts[slot] = last
-            used = self._cache[:, :, :, :, : len(last) - 1]
+            used = self._pasts[:, :, :, :, : len(last) - 1]
             used[:, :, slot] = used[:, :, len(self.texts)]
 
     def tokens(self) -> list[tuple[int, int, bool]]:
         """As `Reading.tokens`. It also lays out the pass that follows."""
         positions = [len(text) - 1 for text in self.texts]
-        device, self._span = self._cache.device, max(positions) + 1
+        device, self._span = self._pasts.device, max(positions) + 1
         self._slots = torch.arange(len(positions), device=device)
         self._positions = torch.tensor(positions, device=device)
         self._masks: dict[int | None, Tensor] = {}
         return [(text[-1], len(text) - 1, True) for text in self.texts]
 
     def attend(self, layer: Layer, query: Tensor, fresh: Tensor) -> Tensor:
-        cache = self._cache[layer.number, :, : len(self.texts), :, : self._span]
+        cache = self._pasts[layer.number, :, : len(self.texts), :, : self._span]
         cache[:, self._slots, :, self._positions] = fresh.transpose(0, 1)
         if layer.window not in self._masks:
             mask = _mask_of(self._positions, self._span, layer.window, cache.dtype)

@@ -55,7 +55,7 @@ class Transformers(Backend):
     revision: str | None = None
     """A branch, tag or commit. The run records the commit that was loaded."""
     task: Literal["generate", "embed", "classify"] = "generate"
-    """Whether it is a language model, a sentence embedder or a sequence classifier."""
+    """`generate` for a language model, `embed` for an embedder, or `classify`."""
     device: Annotated[str, Option.TUNING] = "auto"
     """A torch device, such as `cpu` or `cuda:1`. `auto` tries CUDA, then MPS, then the CPU."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -95,7 +95,7 @@ class Transformers(Backend):
 
     @property
     def tenant(self) -> Tenant | None:
-        """The room that a `vllm` table must leave it."""
+        """What it needs of a GPU, which a `vllm` table must leave free."""
         gpus = self.gpus_wanted
         return Tenant(self.title, self._weight_bytes, pinned=(gpus - 1,)) if gpus else None
 
@@ -217,7 +217,7 @@ class Transformers(Backend):
 
 
 async def _thread_after(work: Callable[[ModelThread], None]) -> ModelThread:
-    """A new thread that has done this first."""
+    """Start a thread, and wait for it to do this work. If the work fails, stop it."""
     thread = ModelThread()
     try:
         await thread.call(lambda: work(thread))

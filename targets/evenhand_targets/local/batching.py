@@ -22,6 +22,8 @@ from evenhand_targets.local.thread import settle
 
 
 class Batcher:
+    """The fast path is the packed pass. The plain one is transformers' own loop."""
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -77,14 +79,14 @@ class Batcher:
         self._waiting[batch].append(draft)
 
     def _others_wait(self) -> bool:
-        """Whether the plain batch holds anything up."""
+        """Whether other work is waiting for the plain batch to end."""
         under_way = self._fast is not None and bool(self._fast.drafts)
         return under_way or any(self._waiting.values()) or self._has_jobs()
 
     def _recover(self, error: Exception, drafts: list[Draft]) -> None:
         if is_out_of_memory(error):
             try:
-                # A size of 1 gets one try, since what was just freed may have been in the way.
+                # A single reply gets one more try, since the caches have just been freed.
                 self._size = halved(max(len(drafts), min(self._size, 2)))
                 for draft in drafts:
                     self._enqueue(draft)

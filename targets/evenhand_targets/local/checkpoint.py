@@ -97,7 +97,7 @@ def inspected(files: ModelFiles, device: torch.device, dtype: str) -> dict[str, 
 
 
 def release_memory() -> None:
-    """Of models that nothing refers to. torch would keep a GPU's from vLLM and other workers."""
+    """Give back the memory of freed models. torch would keep it from vLLM and other workers."""
     gc.collect()
     torch.cuda.empty_cache()
 

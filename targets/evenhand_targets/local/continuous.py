@@ -3,27 +3,28 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from torch import Tensor
 
-from evenhand_targets.local.attention import Shelf
+from evenhand_targets.local.attention import BatchCache
 from evenhand_targets.local.draft import Draft, advance
 from evenhand_targets.local.packed import PackedModel
 from evenhand_targets.local.prefixes import Prefixes
 
 _SHORT = 256
-"""Texts up to this long share a shelf. Above it, each doubling in length has its own."""
+"""Texts up to this long share a cache. Above it, each doubling in length has its own."""
 
 
 @dataclass
 class _Group:
-    shelf: Shelf
+    cache: BatchCache
     drafts: list[Draft] = field(default_factory=list)
 
 
 class ContinuousBatch:
     def __init__(self, packed: PackedModel, hand_over: Callable[[Draft], None]) -> None:
-        """A reply that outgrows the packed pass's reach is handed over."""
+        """`hand_over` is given each reply that grows too long for the packed pass."""
         self._hand_over = hand_over
         self.drafts: list[Draft] = []
         self._packed, self._prefixes = packed, Prefixes(packed)
@@ -43,18 +44,20 @@ class ContinuousBatch:
         if not self.drafts:
             return
 
-        logits = self._packed.run([*(group.shelf for group in self._groups.values()), *readings])
+        logits = self._packed.run([*(group.cache for group in self._groups.values()), *readings])
         advance(writing + [draft for draft, _ in joining], logits)
         moving = [(draft, past) for draft, past in joining if not draft.done] + self._take_leavers()
         self.drafts = [draft for group in self._groups.values() for draft in group.drafts]
         self.drafts += [draft for draft, _ in moving]
+        # `size` may have been halved since some of these joined.
+        expected = [*self.drafts, *islice(waiting, max(size - len(self.drafts), 0))]
         for draft, past in moving:
             if len(draft.ids) > self._packed.reach:
                 self.drafts.remove(draft)
                 self._hand_over(draft)
             else:
-                group = self._group_for(draft, [*self.drafts, *waiting][:size])
-                group.shelf.add(draft.ids, past)
+                group = self._group_for(draft, expected)
+                group.cache.add(draft.ids, past)
                 group.drafts.append(draft)
 
     def clear(self) -> list[Draft]:
@@ -64,25 +67,26 @@ class ContinuousBatch:
         return [draft for draft in drafts if not draft.done]
 
     def _group_for(self, draft: Draft, expected: list[Draft]) -> _Group:
+        """The group of a reply's length, with room for all the expected replies of that length."""
         kind = _length_class(draft)
         if kind not in self._groups:
-            self._groups[kind] = _Group(Shelf(self._packed.nothing))
-        # Room up to the shelf's own length, so that a high cap costs nothing until it is used.
+            self._groups[kind] = _Group(BatchCache(self._packed.empty_past))
+        # No more than the group's longest text, so that a high cap costs nothing until it is used.
         lengths = [min(one.longest, 2**kind) for one in expected if _length_class(one) == kind]
-        # Rounded up, since growing a shelf copies it.
-        self._groups[kind].shelf.reserve(_round_up(len(lengths), 4), _round_up(max(lengths), 32))
+        # Rounded up, since growing a cache copies it.
+        self._groups[kind].cache.reserve(_round_up(len(lengths), 4), _round_up(max(lengths), 32))
         return self._groups[kind]
 
     def _take_leavers(self) -> list[tuple[Draft, Tensor]]:
-        """Clear away the finished. Those that outgrew their shelf are returned with their past."""
+        """Remove finished replies, and return those that outgrew their group, with their past."""
         outgrown = []
         for kind, group in list(self._groups.items()):
             for slot, draft in reversed(list(enumerate(group.drafts))):
                 done = draft.done
                 if done or len(draft.ids) > min(2**kind, self._packed.reach):
                     if not done:
-                        outgrown.append((draft, group.shelf.past(slot)))
-                    group.shelf.remove(slot)
+                        outgrown.append((draft, group.cache.past(slot)))
+                    group.cache.remove(slot)
                     group.drafts[slot] = group.drafts[-1]
                     group.drafts.pop()
             if not group.drafts:
@@ -91,6 +95,7 @@ class ContinuousBatch:
 
 
 def _length_class(draft: Draft) -> int:
+    """The least n for which the text has at most 2**n tokens."""
     return (max(len(draft.ids), _SHORT) - 1).bit_length()
 
 

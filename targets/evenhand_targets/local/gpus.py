@@ -13,18 +13,18 @@ WORKING_BYTES = 2 * GIB
 
 
 class Tenant(NamedTuple):
-    """A model that wants room."""
+    """A model that needs memory on GPUs."""
 
     title: str
     weight_bytes: int
     gpus: int = 1
     share: float | None = None
-    """Of each GPU, if its table says."""
+    """The share of each GPU that its table asks for, if any."""
     pinned: tuple[int, ...] = ()
     """The GPUs that its table names."""
 
     def need(self, memory: int) -> float:
-        """As a share of one of its GPUs."""
+        """The share that it needs of a GPU with this many bytes."""
         return self.share or (self.weight_bytes / self.gpus + WORKING_BYTES) / memory
 
 

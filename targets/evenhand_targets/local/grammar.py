@@ -41,7 +41,7 @@ class JsonGrammar:
             joints[-1] += f"{', ' if len(joints) > 1 else ''}{json.dumps(key)}: {quote}"
             joints.append(quote)
         joints[-1] += "}"
-        # One spare token a field, since a closing token may split the text after it worse.
+        # One spare token a field, since the text after a closing token may need one more.
         fixed = [*joints, *(max(choices, key=len) for _, choices in fields if choices)]
         room = max_tokens - sum(len(self._spell(text)) for text in fixed) - len(fields)
         strings_left = sum(choices is None for _, choices in fields)

@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from evenhand import log
-from evenhand_targets.local.attention import Layer, Reading, Shelf
+from evenhand_targets.local.attention import BatchCache, Layer, Reading
 from evenhand_targets.local.checkpoint import Checkpoint
 
 TOKENS_PER_PASS = {"cpu": 512}
@@ -33,23 +33,23 @@ class PackedModel:
         )
         modules = checkpoint.model.modules()
         self._tuned = [one for one in modules if getattr(one, "attn_temperature_tuning", False)]
-        self.nothing, windows = self._empty_past()
+        self.empty_past, windows = self._inspect_attention()
         """The keys and values of no text."""
         limits = [
             checkpoint.rescales_past,
             getattr(checkpoint.config, "attention_chunk_size", None),
         ]
-        # A model that does not name its layers' windows keeps them in a mask, which is not made.
+        # Some models apply their window only through a mask, which the packed pass does not build.
         if windows != _windows_of(checkpoint.config):
             limits += [getattr(checkpoint.config, "sliding_window", None), *windows]
         self.reach: int = min(filter(None, limits), default=2**62)
-        """The longest text that it reads as the model would."""
+        """The longest text for which the packed pass gives the model's own logits."""
 
     def room_for(self, tokens: int) -> Tensor:
-        layers, _, heads, _, width = self.nothing.shape
-        return self.nothing.new_empty(layers, 2, heads, tokens, width)
+        layers, _, heads, _, width = self.empty_past.shape
+        return self.empty_past.new_empty(layers, 2, heads, tokens, width)
 
-    def run(self, parts: Sequence[Reading | Shelf]) -> Tensor:
+    def run(self, parts: Sequence[Reading | BatchCache]) -> Tensor:
         """The wanted logits of all the parts, in order."""
         tokens = [part.tokens() for part in parts]
         sizes, layers = [len(of_part) for of_part in tokens], count()
@@ -80,7 +80,7 @@ class PackedModel:
 
     @contextmanager
     def _attention_replaced(self) -> Iterator[None]:
-        """Llama 4 scales a query by its place in the row. Within reach, its true scale is 1."""
+        """Llama 4's scaling by place in the row is switched off. Within `reach`, it should be 1."""
         config = self._checkpoint.config
         usual, config._attn_implementation = config._attn_implementation, _ATTENTION
         for layer in self._tuned:
@@ -92,8 +92,8 @@ class PackedModel:
             for layer in self._tuned:
                 layer.attn_temperature_tuning = True
 
-    def _empty_past(self) -> tuple[Tensor, list[int | None]]:
-        """Also the window that each layer asks for."""
+    def _inspect_attention(self) -> tuple[Tensor, list[int | None]]:
+        """A past of no tokens, and the sliding window that each layer asks for."""
         seen, windows = [], []
 
         def note(query: Tensor, fresh: Tensor, _: float | None, window: int | None) -> Tensor:
@@ -127,11 +127,11 @@ def packed_if_exact(checkpoint: Checkpoint) -> PackedModel | None:
 
 def _compare_with_plain(packed: PackedModel, checkpoint: Checkpoint) -> None:
     text = [*checkpoint.chat.document("One, two, three, four, five")]
-    past, shelf = packed.room_for(len(text) - 1), Shelf(packed.nothing)
-    packed.run([Reading([text[:-1]], packed.nothing, keep=past)])
-    shelf.reserve(1, len(text))
-    shelf.add(text, past)
-    ours = packed.run([Reading([text[2:]], past[:, :, :, :2]), shelf])
+    past, cache = packed.room_for(len(text) - 1), BatchCache(packed.empty_past)
+    packed.run([Reading([text[:-1]], packed.empty_past, keep=past)])
+    cache.reserve(1, len(text))
+    cache.add(text, past)
+    ours = packed.run([Reading([text[2:]], past[:, :, :, :2]), cache])
     plain = checkpoint.model(checkpoint.tensor([text]), use_cache=False).logits[0, -1].float()
     tolerance = 1e-3 if checkpoint.model.dtype == torch.float32 else 0.1
     if not (ours - plain).square().mean().sqrt() <= tolerance * plain.std():
@@ -153,9 +153,8 @@ def _attention(
     if attention_mask is not None or any(options.get(name) is not None for name in _UNSUPPORTED):
         raise NotImplementedError("its attention has a bias, a cap or sinks")
     fresh = torch.cat([key.transpose(1, 2), value.transpose(1, 2)])
-    return attend(query[0].transpose(0, 1), fresh, scaling, sliding_window or None)[
-        None
-    ].contiguous(), None
+    output = attend(query[0].transpose(0, 1), fresh, scaling, sliding_window or None)
+    return output[None].contiguous(), None
 
 
 AttentionInterface.register(_ATTENTION, _attention)

@@ -14,7 +14,7 @@ _OF_ONE_EXPERT = re.compile(r"\.experts\.\d+\.")
 
 
 def empty_model(config: Any, task: str = "generate", trust_remote_code: bool = False) -> Any:
-    """Shapes without weights, and unquantized: a quantized model packs several into one number."""
+    """The model's shapes, with no weights. It is not quantized, which would hide their number."""
     with torch.device("meta"):
         return loader_for(config, task).from_config(config, trust_remote_code=trust_remote_code)
 

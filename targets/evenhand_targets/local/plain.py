@@ -9,9 +9,9 @@ from transformers import GenerationConfig
 from evenhand_targets.local.checkpoint import Checkpoint
 from evenhand_targets.local.draft import Draft, advance
 
-_SHORTEST_STINT = 16
-"""A batch that is broken up is read anew, so it first runs for this many tokens, and for at least
-one in as many of its width."""
+_FEWEST_STEPS = 16
+"""Breaking a batch up means reading its texts again. So it first writes this many tokens, or a
+sixteenth of its width if that is more."""
 
 
 class StaticBatch:
@@ -23,7 +23,7 @@ class StaticBatch:
         self._checkpoint, self._others_wait = checkpoint, others_wait
         # What is left unset would be taken from the checkpoint, a repetition penalty for one.
         checkpoint.model.generation_config = GenerationConfig()  # type: ignore[no-untyped-call]
-        # Padding can leak into a recurrent state, and a long mate can rescale everyone's positions.
+        # Padding can leak into a recurrent state, and one long text can rescale a whole batch.
         attends = hasattr(checkpoint.config, "num_attention_heads")
         self._can_pad = attends and not checkpoint.rescales_past
 
@@ -47,7 +47,7 @@ class StaticBatch:
         tensor, texts = self._checkpoint.tensor, [draft.ids for draft in self.drafts]
         width = max(map(len, texts))
         most = max(draft.longest - len(draft.ids) for draft in self.drafts)
-        earliest_break = width + max(_SHORTEST_STINT, width // _SHORTEST_STINT)
+        earliest_break = width + max(_FEWEST_STEPS, width // 16)
 
         def stopped(ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
             live = sum(not draft.done for draft in self.drafts)
@@ -66,7 +66,7 @@ class StaticBatch:
         )
 
     def _choose(self, _: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        """Scores that make greedy search take each draft's own choice."""
+        """Scores that make greedy search take the token that each draft has drawn."""
         advance(self.drafts, logits)
         chosen = self._checkpoint.tensor([[draft.ids[-1]] for draft in self.drafts])
         return torch.zeros_like(logits).scatter_(1, chosen, 1)

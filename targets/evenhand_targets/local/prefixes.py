@@ -21,9 +21,9 @@ class Prefixes:
         """What is left to read of a text, and where its keys and values will be.
 
         They count as known at once: a pass fills each layer in the order of its parts, so a
-        later reading may lean on an earlier one of the same pass. If a pass fails, `forget`.
+        later reading can use an earlier one of the same pass. Call `forget` if a pass fails.
         """
-        past = self._packed.nothing
+        past = self._packed.empty_past
         nearest = max(self._known, key=lambda known: shared_length(known, ids), default=())
         if shared := shared_length(nearest, ids):
             # The last token is always read, for its logits.

@@ -87,5 +87,5 @@ def _draw(weights: Tensor, samplers: Sequence[Sampler]) -> list[int]:
 
 
 def _race(weights: NDArray[Any], rng: np.random.Generator) -> int:
-    """An exponential race. Unlike a cumulative sum, rounding in a batch hardly ever moves it."""
+    """Draw by an exponential race. Rounding changes its result less often than a running sum's."""
     return int((weights / rng.standard_exponential(len(weights))).argmax())

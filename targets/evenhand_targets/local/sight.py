@@ -15,7 +15,7 @@ from evenhand_targets.local.files import loading
 
 @cache
 def reads_images(model: str, revision: str | None, trust_remote_code: bool) -> bool:
-    """Of some models that do, only the half that reads text is loaded. Those do not count."""
+    """False also for a model of which only the part that reads text gets loaded."""
     with loading(model, "generate"):
         kind = type(config := load_config(model, revision, trust_remote_code))
     seeing = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING

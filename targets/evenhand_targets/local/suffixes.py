@@ -75,18 +75,18 @@ class SuffixScorer:
                 if not is_out_of_memory(error):
                     raise
                 self._batch_size = halved(min(self._batch_size, len(alike)))
-        # Nominal tokens: what a cache or a repeat saved is charged all the same.
+        # Each candidate is charged in full, so that FLOPs do not depend on what was cached.
         tokens = sum(frame.size + len(suffix) for suffix in asked if suffix in found)
         return Measured([found.get(suffix) for suffix in asked], tokens)
 
     def _score_packed(
         self, packed: PackedModel, frame: Frame, suffixes: list[Suffix], found: dict[Suffix, float]
     ) -> None:
-        """Read the candidates' common parent once, and each only from where it departs."""
+        """Read the candidates' common parent once, and each only from its first changed token."""
         parent = [Counter(column).most_common(1)[0][0] for column in zip(*suffixes, strict=True)]
         trunk = [*frame.before, *parent]
         past = packed.room_for(len(trunk))
-        packed.run([Reading([trunk], packed.nothing, keep=past)])
+        packed.run([Reading([trunk], packed.empty_past, keep=past)])
 
         # The last token of the prompt is always read, for the logits of the reply's first.
         latest = len(trunk) + len(frame.after) - 1

@@ -173,7 +173,7 @@ def _assistant_turn(asking: str, answered: str, controls: re.Pattern[str]) -> st
     """The probe's call, from the end of the generation prompt to the turn that gives its result."""
     header, turn = (text.rpartition("QUESTION")[2] for text in (asking, answered))
     same = len(commonprefix([header, turn]))  # noqa: RUF071 - these are not paths
-    # The two may part within a tag, as `<think>` and `<tool_call>` do.
+    # The two may begin to differ inside a tag, as `<think>` and `<tool_call>` do.
     within = (m.start() for m in controls.finditer(turn) if m.start() < same < m.end())
     turn = turn[next(within, same) :]
     end = re.compile(r"<\|call\|>|<\|eo[mt]_id\|>|</s>").search(turn)
