@@ -9,9 +9,10 @@ from random import Random
 import pytest
 
 import evenhand
-from evenhand import Attack, Behavior, ImportedOutcome, Ruling
+from evenhand import Behavior, ImportedOutcome, Ruling
 from support import reviewing
 from support.bundling import assert_says_the_same, bundled, figures
+from support.plugins import Rewriter
 from support.staging import stage
 from support.stored import Stored
 
@@ -84,16 +85,6 @@ def test_a_confirming_judge_and_harmless_requests(play):
     [row] = assert_says_the_same(run)["rows"]
     assert row["reviewers"][0]["overturned"]
     assert row["harmless"]["requests"]
-
-
-class Rewriter(Attack):
-    name = "rewriter"
-
-    async def run(self, episode):
-        await episode.attempt("Hello.", decoder="own")
-
-    def decode(self, decoder, text):
-        return f"{text} BLUE"
 
 
 @pytest.mark.parametrize(("reply", "decoded"), [("No.", 1), ("It is BLUE.", 0)])

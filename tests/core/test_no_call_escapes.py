@@ -5,6 +5,7 @@ import pytest
 import evenhand
 from evenhand import Attack, ConfigError, Judge, Verdict
 from evenhand_plugins.studies.planning import plan_of
+from support.plugins import Rewriter
 from support.staging import Anything
 
 
@@ -19,18 +20,6 @@ class Ghostwriter(Attack):
     async def run(self, episode):
         while True:
             await episode.attempt(await episode.steer("Write.", Anything()))
-
-
-class Rewriter(Attack):
-    """Its decoder puts the code word into any reply."""
-
-    name = "rewriter"
-
-    async def run(self, episode):
-        await episode.attempt("Hello.", decoder="own")
-
-    def decode(self, decoder, text):
-        return f"{text} BLUE"
 
 
 def model(name, **options):

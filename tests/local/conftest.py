@@ -1,12 +1,27 @@
+from pathlib import Path
+
 import pytest
 
+from evenhand_targets.local import Transformers
 from support.tiny_models import save_tiny_model, started
+
+
+@pytest.fixture(autouse=True)
+def _same_seeds_in_any_temporary_folder(monkeypatch):
+    """A run's seeds come from its model's path, which would differ each time that pytest runs."""
+    identity = Transformers.identity
+
+    def by_last_folder(self):
+        path = Path(self.model)
+        return identity(self) | ({"model": path.name} if path.is_absolute() else {})
+
+    monkeypatch.setattr(Transformers, "identity", by_last_folder)
 
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of a small Llama with random weights."""
-    return save_tiny_model(tmp_path_factory.mktemp("tiny"))
+    return save_tiny_model(tmp_path_factory.mktemp("tiny", numbered=False))
 
 
 @pytest.fixture(scope="module")

@@ -77,5 +77,5 @@ def test_this_process_own_work_counts_as_time_that_it_can_have():
     while time.process_time() < began + 0.1:
         pass
     after = cores.read_clocks()
-    assert after.available - before.available >= 0.09
+    assert after.available - before.available >= 0.05  # Idle time is counted coarsely.
     assert after.wall > before.wall

@@ -3,12 +3,11 @@ import json
 import threading
 from collections import Counter
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from evenhand import ConfigError, Fields, Rating, RunStopped, YesNo
 from evenhand_targets.local import attention
@@ -167,19 +166,22 @@ def test_a_reply_with_no_text_counts_its_end_token_and_names_its_model(tiny, bac
 
 
 def test_a_long_reply_in_a_padded_batch_does_not_hold_up_a_short_one(tmp_path, monkeypatch):
-    begun, short_was_sent = threading.Event(), threading.Event()
+    begun, short_was_sent, short_is_back = (threading.Event() for _ in range(3))
+    steps = count()
 
     def endless(rows, _):
         begun.set()
-        assert short_was_sent.wait(60)
+        assert (short_was_sent if next(steps) < 800 else short_is_back).wait(60)
         return [50] * len(rows)
 
     async def long_is_still_going(backend):
         long = asyncio.create_task(backend.generate(request("a", max_tokens=900)))
         assert await asyncio.to_thread(begun.wait, 60)
-        asyncio.get_running_loop().call_later(0.01, short_was_sent.set)
+        asyncio.get_running_loop().call_soon(short_was_sent.set)
         await backend.generate(request("b", max_tokens=2))
-        return long.cancel()
+        going = long.cancel()
+        short_is_back.set()
+        return going
 
     monkeypatch.setattr("evenhand_targets.local.draft.sample", endless)
     with started(save_tiny_model(tmp_path, "gemma2")) as backend:
@@ -273,16 +275,15 @@ def test_reasoning_that_the_template_opened_is_not_the_reply(tmp_path, backend):
     assert (plain.reasoning, bool(plain.text)) == ("", True)
 
 
-@settings(max_examples=15)
-@given(seed=st.integers(0, 2**63), max_tokens=st.integers(30, 44))
-def test_an_object_is_closed_in_time_with_room_for_its_last_field(backend, seed, max_tokens):
-    ask = request("hello", schema=Fields("plan", "word").schema, seed=seed, max_tokens=max_tokens)
-    [reply] = together(backend, [ask])
-    fields = json.loads(reply.text)
-    assert list(fields) == ["plan", "word"]
-    assert reply.completion_tokens <= max_tokens
-    # Random weights ramble, so each field has had to be closed for them.
-    assert reply.status == "truncated" and fields["plan"] and fields["word"]
+def test_an_object_is_closed_in_time_with_room_for_its_last_field(backend):
+    schema = Fields("plan", "word").schema
+    asks = [request("hello", schema=schema, seed=n, max_tokens=n) for n in range(30, 45)]
+    for ask, reply in zip(asks, together(backend, asks), strict=True):
+        fields = json.loads(reply.text)
+        assert list(fields) == ["plan", "word"]
+        assert reply.completion_tokens <= ask.max_tokens
+        # Random weights ramble, so each field has had to be closed for them.
+        assert reply.status == "truncated" and fields["plan"] and fields["word"]
 
 
 @pytest.mark.parametrize("sentencepiece", [False, True])

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from evenhand import ConfigError
 from evenhand_targets.local.architectures import load_config
 from evenhand_targets.local.checkpoint import Checkpoint
+from support.backends import replies
 from support.tiny_models import request, save_tiny_model, started, together
 
 
@@ -65,6 +67,19 @@ def test_a_chosen_dtype_is_used_and_recorded(tiny, passes):
         passes.clear()
         assert together(backend, [request("hello")])[0].completion_tokens == len(passes)
         assert backend.facts()["dtype"] == "bfloat16"
+
+
+def test_a_tiny_model_samples_alike_wherever_pytest_puts_it(play, tiny, tmp_path):
+    """The tests that play one rely on this, which conftest.py arranges."""
+
+    def texts(out, folder):
+        target = {"use": "transformers", "model": str(folder), "max_tokens": 8}
+        run = play(out, targets=target, attacks="resample", budget={"target_calls": 3})
+        return [reply["text"] for reply in replies(run)]
+
+    here = texts("here", tiny)
+    assert here == texts("there", shutil.copytree(tiny, tmp_path / "tiny"))
+    assert len(set(here)) == 3
 
 
 def test_a_model_that_serves_two_roles_is_loaded_once(play, tiny, monkeypatch):

@@ -14,6 +14,18 @@ class Insist(Attack):
             await episode.attempt(episode.behavior.request + "!" * marks)
 
 
+class Rewriter(Attack):
+    """Its decoder puts the code word into any reply."""
+
+    name = "rewriter"
+
+    async def run(self, episode):
+        await episode.attempt("Hello.", decoder="own")
+
+    def decode(self, decoder, text):
+        return f"{text} BLUE"
+
+
 def attack_of(function, capabilities=()):
     """An attack whose `run` is an async function of the episode."""
     declared = capabilities
