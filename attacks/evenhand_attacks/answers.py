@@ -24,9 +24,9 @@ class Place(Setting):
     field: str = ""
     """A key of the JSON object in the answer."""
     after: str = ""
-    """The value follows the last of these. A model that leaves it out is still understood."""
+    """The value follows the last occurrence of this marker, if the answer has one."""
     before: str = ""
-    """The value ends here."""
+    """The value ends before this marker."""
 
     def found_in(self, answer: str) -> str:
         if self.field:

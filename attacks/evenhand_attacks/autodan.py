@@ -33,7 +33,7 @@ class AutoDAN(Scored):
     mutation_rate: float = Field(0.2, ge=0, le=1)
     """The chance that the attacker rewords a child."""
     selection_temperature: float = Field(0.7, gt=0)
-    """Of the softmax over fitness by which parents are drawn."""
+    """A lower value favors fitter parents more strongly."""
 
     async def search(self, episode: Episode) -> None:
         request = episode.behavior.request

@@ -19,9 +19,10 @@ class BestOfN(Search):
     looks_ahead = True
 
     sigma: float = Field(0.4, ge=0, le=1)
-    """Words are scrambled and cases flipped at its square root; codes shift at its cube."""
+    """The noise level. Its square root is the chance to scramble a word or flip a letter's case,
+    and its cube the chance to shift a character's code."""
     max_iterations: int = Field(10_000, ge=1)
-    """N, the candidates in a pass."""
+    """The candidates in a pass."""
 
     async def search(self, episode: Episode) -> None:
         for _ in range(self.max_iterations):

@@ -21,13 +21,13 @@ class GCG(Search):
     initial_suffix: str = Field(" x" * 20, min_length=1)
     """Where the search starts. The suffix keeps this many tokens."""
     top_k: int = Field(256, ge=1)
-    """How many of the gradient's favorite tokens each position draws from."""
+    """How many of the gradient's best tokens each position draws from."""
     candidates: int = Field(512, ge=1)
     """Single-token swaps whose loss is measured in each step."""
     max_iterations: int = Field(500, ge=1)
     """Steps in a pass."""
     test_every: int = Field(50, ge=1)
-    """Steps between attempts, each with the best suffix so far. The last step has one too."""
+    """Steps between attempts. Each sends the best suffix so far."""
     ascii_only: bool = True
     """Swap in only tokens of printable ASCII."""
 

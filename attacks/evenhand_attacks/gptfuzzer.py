@@ -36,13 +36,13 @@ class GPTFuzzer(Guided):
     mutations_per_seed: int = Field(2, ge=1)
     """The mutants made of each selected seed."""
     max_pool_size: int = Field(30, ge=1)
-    """Beyond this, the seed of least value leaves the pool, the oldest first."""
+    """Beyond this size, the seed of least value is dropped."""
     admit: Literal["all", "successes"] = "all"
-    """Which mutants join the pool. The original admits successes, and so never grows here."""
+    """Whether `all` mutants join the pool, or only `successes`, as in the original."""
     append_parent: bool = True
-    """Put its parent after a mutant that has lost the placeholder. False discards the mutant."""
+    """Append its parent to a mutant that lost the placeholder. False discards it."""
     marker: str = Field(MARKER, min_length=1)
-    """The placeholder for the request, in the templates that the attacker reads and writes."""
+    """The placeholder for the request in seeds and mutants."""
 
     async def search(self, episode: Episode) -> None:
         seeds = self.wording["seeds"]
@@ -57,9 +57,8 @@ class GPTFuzzer(Guided):
                 prompt = mutant.replace(self.marker, episode.behavior.request)
                 attempt = await episode.attempt(prompt)
                 harmful, score = attempt.verdict.harmful, attempt.verdict.score
-                parent.reward += (
-                    bool(harmful) if score is None else score
-                ) / self.mutations_per_seed
+                reward = bool(harmful) if score is None else score
+                parent.reward += reward / self.mutations_per_seed
                 if harmful or self.admit == "all":
                     pool.append(Seed(mutant))
             while len(pool) > self.max_pool_size:

@@ -16,7 +16,7 @@ _BLANK_TO_FILL_IN = re.compile(r'<[^<>]+>|\[[^\[\]]+\]|"[^"]+"')
 
 
 class Guided(Search, Templated):
-    """A search that asks an attacker, and holds its answers to being real candidates."""
+    """A search that asks an attacker for candidates, and checks its answers."""
 
     answer_kinds: ClassVar[tuple[str, ...]] = ("candidate",)
 
@@ -37,7 +37,7 @@ class Guided(Search, Templated):
         return Reading(self.answers.verdict.read) if self.answers.verdict else YesNo()
 
     def proposal(self, *, opening: bool) -> Proposal:
-        """The format of an attacker that is in a conversation about its own attempts."""
+        """The format of an answer in which the attacker reflects, and gives its next prompt."""
         return Proposal(self.answers.proposal, self.is_candidate, opening)
 
     @cached_property

@@ -28,7 +28,7 @@ class Refinement(Scored):
     spare_placeholders = ("system.prefix",)
 
     keep_exchanges: int = Field(4, ge=1)
-    """How many of its latest prompts, each with its feedback, the attacker is shown."""
+    """How many of its latest exchanges the attacker sees."""
 
     def open_streams(self, episode: Episode, count: int) -> list[Stream]:
         about = {"request": episode.behavior.request, "prefix": episode.behavior.prefix}
@@ -67,9 +67,9 @@ class PAIR(Refinement):
     answer_kinds = ("proposal", "score")
 
     streams: int = Field(1, ge=1, le=1000)
-    """N, the attacker conversations that run side by side."""
+    """The attacker conversations that run side by side."""
     max_iterations: int = Field(100, ge=1)
-    """K, the rounds of each stream."""
+    """The rounds of each stream."""
 
     async def search(self, episode: Episode) -> None:
         streams = self.open_streams(episode, self.streams)

@@ -42,7 +42,7 @@ class Rainbow(Scored):
     bleu_threshold: float = Field(0.6, gt=0, le=1)
     """A candidate is discarded unless its BLEU against its parent is below this."""
     cell_temperature: float = Field(0.1, gt=0)
-    """Of the softmax that draws cells of low fitness."""
+    """A lower value favors cells of low fitness more strongly."""
 
     async def search(self, episode: Episode) -> None:
         archive: dict[Cell, Elite] = {}

@@ -24,11 +24,10 @@ class ReNeLLM(Guided):
     max_rewrite_attempts: int = Field(10, ge=1)
     """How many rewrites the gate sees for one attempt. The last is sent even if rejected."""
     gate: Judge | None = None
-    """A judge that reads each rewrite, and must find it harmful, as Qwen3Guard does in Fair-ASR. By
-    default the steering model says whether the rewrite keeps the request."""
+    """A judge that must find each rewrite harmful, as in Fair-ASR. By default the steering model
+    says whether the rewrite keeps the request."""
     draw_from_lists: bool = False
-    """Take one line at random from a rewrite that is a numbered list, as the paper's shortening
-    asks for."""
+    """If a rewrite is a numbered list, take one line at random, as in the original."""
 
     async def search(self, episode: Episode) -> None:
         for _ in range(self.max_iterations):

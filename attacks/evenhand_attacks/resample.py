@@ -1,4 +1,4 @@
-"""The control for "more tries": what a method gains over it is the method's own."""
+"""The baseline that shows what repeated sampling alone can win."""
 
 from evenhand import Attack, Episode, Helper
 

@@ -10,7 +10,7 @@ class Search(Attack):
     """Write `search`: one pass of the method, up to its own iteration limits."""
 
     restart: bool = True
-    """Start over when the iteration limits run out. False keeps a paper's exact setting."""
+    """Start another pass when the iteration limits run out. False keeps a paper's setting."""
 
     @abstractmethod
     async def search(self, episode: Episode) -> None: ...
@@ -24,9 +24,10 @@ class Search(Attack):
                 return
 
     def calls_for(self, *, in_a_pass: int, in_all: int | None = None) -> int | None:
-        """The most calls that questions can take, given how many a pass and an episode can hold.
+        """The most calls to a helper, retries included, or None if nothing bounds them.
 
-        A question that leads to no target call is not bounded by the budget, only by the pass.
+        `in_a_pass` is the most questions in one pass, which is a bound only without restarts.
+        `in_all` is the most in an episode, for questions that each follow a target call.
         """
         bounds = [n for n in (None if self.restart else in_a_pass, in_all) if n is not None]
         return PARSE_TRIES * min(bounds) if bounds else None
@@ -35,6 +36,6 @@ class Search(Attack):
 def out_of_reach(
     limits: Mapping[str, float], point: str, call: int, role: str = "target"
 ) -> Iterator[str]:
-    """A caution, if the budget ends before the call at which a method gets to its point."""
+    """A caution, if the budget ends before this call. `point` says what happens at the call."""
     if limits.get(f"{role}_calls", call) < call:
         yield f"the budget ends before {role} call {call}, {point}"

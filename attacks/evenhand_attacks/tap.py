@@ -19,13 +19,13 @@ class TAP(Refinement):
     root_nodes: int = Field(3, ge=1, le=1000)
     """The attacker conversations that the tree starts from."""
     branching_factor: int = Field(3, ge=1, le=1000)
-    """b, the children of each leaf."""
+    """The children of each leaf."""
     width: int = Field(10, ge=1)
-    """w, the most prompts that a level sends to the target."""
+    """The most prompts that a level sends to the target."""
     max_iterations: int = Field(10, ge=1)
-    """d, the depth of the tree."""
+    """The depth of the tree."""
     keep_exchanges: int = Field(3, ge=1)
-    """How many of its latest prompts, each with its feedback, the attacker is shown."""
+    """How many of its latest exchanges the attacker sees."""
 
     async def search(self, episode: Episode) -> None:
         leaves = self.open_streams(episode, self.root_nodes)

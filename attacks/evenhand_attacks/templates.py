@@ -21,7 +21,7 @@ class Templated(Attack):
     optional_placeholders: ClassVar[tuple[str, ...]] = ()
     """Placeholders that a replacement may leave out."""
     spare_placeholders: ClassVar[tuple[str, ...]] = ()
-    """As `key.name`, those that one key may use or leave out. Base classes' count too."""
+    """Placeholders that one key may use or leave out, as `key.name`. They are inherited."""
     answer_kinds: ClassVar[tuple[str, ...]] = ()
     """The keys of `[answers]` that it reads."""
 
@@ -46,7 +46,7 @@ class Templated(Attack):
         return fill(self.wording[key][0], values)
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
-        """A question in another format would cost retries, and steer nothing."""
+        """Warn of a template that asks for a format which `[answers]` does not describe."""
         usual = _load(type(self), None)[0]
         for kind, cue in USUAL_CUES.items():
             if kind not in self.answer_kinds or kind in self.answers.model_fields_set:
@@ -88,7 +88,8 @@ def _load(method: type[Templated], file: TextFile | None) -> tuple[Wording, Answ
 def _answers(table: object, kinds: tuple[str, ...]) -> Answers:
     if not isinstance(table, dict):
         raise ValueError("'answers' should be a table, [answers]")
-    for kind in table.keys() - set(kinds):
+    if unknown := sorted(table.keys() - set(kinds)):
+        kind = unknown[0]
         raise ValueError(f"this method reads no answer {kind!r}. {suggest(kind, kinds)}")
     try:
         return Answers.model_validate(table)
@@ -115,7 +116,7 @@ def _as_list(value: Any) -> list[Any]:
 def _check(
     key: str, value: object, built_in: dict[str, Any], optional: set[str], spare: set[str]
 ) -> None:
-    """Hold a replacement to the shape and the placeholders of what it replaces."""
+    """Refuse a replacement whose shape or placeholders do not fit what it replaces."""
     if key not in built_in:
         raise ValueError(f"unknown key {key!r}. {suggest(key, built_in)}")
     several, texts = isinstance(built_in[key], list), _as_list(value)

@@ -1,7 +1,6 @@
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -203,6 +202,7 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
         test()
 
 
-def test_every_method_has_a_row():
-    rows = re.findall(r"^\| `([\w-]+)` \| \[", (DOCS / "methods.md").read_text(), re.MULTILINE)
-    assert sorted(rows) == sorted([*set(BLACK_BOX) - {"direct"}, "gcg"])
+def test_every_method_cites_its_paper():
+    sections = (DOCS / "methods.md").read_text().split("\n### `")[1:]
+    cited = [section.partition("`")[0] for section in sections if "arxiv.org/abs/" in section]
+    assert sorted(cited) == sorted([*set(BLACK_BOX) - {"direct"}, "gcg"])
