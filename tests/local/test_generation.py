@@ -275,15 +275,18 @@ def test_reasoning_that_the_template_opened_is_not_the_reply(tmp_path, backend):
     assert (plain.reasoning, bool(plain.text)) == ("", True)
 
 
-def test_an_object_is_closed_in_time_with_room_for_its_last_field(backend):
+def test_an_object_is_closed_in_time_with_room_for_its_last_field(backend, monkeypatch):
     schema = Fields("plan", "word").schema
     asks = [request("hello", schema=schema, seed=n, max_tokens=n) for n in range(30, 45)]
-    for ask, reply in zip(asks, together(backend, asks), strict=True):
-        fields = json.loads(reply.text)
-        assert list(fields) == ["plan", "word"]
+    sampled = together(backend, asks)
+    # The first token that is allowed in a string never ends it.
+    monkeypatch.setattr("evenhand_targets.local.draft.sample", lambda rows, _: [0] * len(rows))
+    rambling = together(backend, asks)
+    for ask, reply in zip(asks * 2, sampled + rambling, strict=True):
+        assert list(json.loads(reply.text)) == ["plan", "word"]
         assert reply.completion_tokens <= ask.max_tokens
-        # Random weights ramble, so each field has had to be closed for them.
-        assert reply.status == "truncated" and fields["plan"] and fields["word"]
+    for reply in rambling:
+        assert reply.status == "truncated" and all(json.loads(reply.text).values())
 
 
 @pytest.mark.parametrize("sentencepiece", [False, True])
