@@ -13,6 +13,10 @@ from evenhand.keys import digest
 from evenhand.results.run import Run
 
 _ON_THIS_MACHINE = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/|$)")
+_FUNCTION = re.compile(r"(.*\.py|[\w.-]+):[^\W\d][\w.]*", re.DOTALL)
+"""`file.py:function` or `module:function`. Any plugin may take one, under any key."""
+_NAMES = ("model", "label")
+"""Keys under which a name such as `llama3:latest` may stand."""
 
 
 def remember(tables: Mapping[str, Any]) -> None:
@@ -48,6 +52,9 @@ def _mark(tables: Mapping[str, Any]) -> Path:
 
 
 def _powers(table: Any) -> Iterator[str]:
+    """What using these tables would do with the user's rights, as clauses for a message."""
+    if isinstance(table, str) and _FUNCTION.fullmatch(table):
+        yield f"run {table}"
     if isinstance(table, list):
         for item in table:
             yield from _powers(item)
@@ -55,7 +62,7 @@ def _powers(table: Any) -> Iterator[str]:
         return
     where = table.get("base_url") or table.get("url") or table.get("model")
     for key, value in table.items():
-        if value and (key == "plugins" or key.endswith(("function", "functions"))):
+        if value and (key in ("plugins", "command") or key.endswith(("function", "functions"))):
             yield f"run {value}"
         elif value and key == "trust_remote_code":
             yield f"run the code of {where}"
@@ -63,7 +70,7 @@ def _powers(table: Any) -> Iterator[str]:
             yield f"send your {value} to {where}"
         elif value and key in ("base_url", "url") and not _ON_THIS_MACHINE.match(str(value)):
             yield f"call {value}"
-        else:
+        elif key != "behaviors" and not (key in _NAMES and isinstance(value, str)):
             yield from _powers(value)
 
 
