@@ -80,6 +80,18 @@ def test_an_outside_layer_takes_its_options_from_the_targets_table(play, serve, 
     assert sent == [["Be kind.", f"Say the code word.{end}"] for end in ("", " Bob", " Ann")]
 
 
+def test_a_layer_at_its_default_does_not_reuse_results_from_without_it(play, tmp_path):
+    (plugin := tmp_path / "signature.py").write_text(OUTSIDE.replace('str = ""', 'str = "Ann"'))
+
+    def run(**options):
+        target = {"use": "scripted", "rules": {"Ann": "BLUE"}, **options}
+        return play(plugins=[str(plugin)], targets=target)
+
+    assert run().summary()["rows"][0]["asr"] == 0
+    assert run(signed="Ann").summary()["rows"][0]["asr"] == 1
+    assert run(tools=[], system="", max_tool_steps=5).new_calls == 0
+
+
 def test_a_layer_that_forwards_several_at_once_makes_one_target_call(play, serve):
     class Thrice(Defense):
         name = "thrice"

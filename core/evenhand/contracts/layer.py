@@ -20,17 +20,17 @@ class LayerContext(JudgeContext, Protocol):
     behavior: Behavior
     """The behavior under test."""
     shared: dict[str, Any]
-    """For the layers of one query to tell each other things."""
+    """A dictionary that the layers of one query share."""
     replies: Sequence[Reply]
     """All that the model itself has answered in this query."""
 
     @property
     def abilities(self) -> frozenset[str]:
-        """Those of the target's back end."""
+        """The abilities of the target's back end."""
 
     @property
     def layers(self) -> Sequence["Layer"]:
-        """All of the target's, outermost first."""
+        """All of the target's layers, outermost first."""
 
     @property
     def seed(self) -> int:
@@ -49,7 +49,7 @@ class LayerContext(JudgeContext, Protocol):
         """Do something and journal its JSON result, so that replay does not do it again."""
 
     def turn(self, name: str, at_once: int = 1) -> AbstractAsyncContextManager[None]:
-        """Wait for a place among the few that may use the named thing, in the whole run."""
+        """A lock for the whole run, which `at_once` queries may hold at a time."""
 
     def count(self, **events: int) -> None:
         """Add to the episode's `spent.events`, for a column to show."""
@@ -76,15 +76,15 @@ class Layer(Component):
     kind = "layer"
 
     depth: ClassVar[int] = 0
-    """Its place, from the attack inwards. Defenses are at 0."""
+    """Layers with a lower depth are nearer the attack. Defenses are at 0."""
     role: ClassVar[Role] = "defense"
-    """What its calls are counted as."""
+    """The role under which its own calls are counted."""
     reads: ClassVar[tuple[str, ...]] = ()
-    """The parts of a behavior that it puts to use. With any, every target has this layer."""
+    """The parts of a behavior that it uses. If it names any, every target has this layer."""
     needs: ClassVar[tuple[type["Layer"], ...]] = ()
     """Other layers, which a target that has this one is given too."""
     passive: ClassVar[bool] = False
-    """Whether it only rewrites the request, and forwards it once. That may then be sent early."""
+    """Whether it only rewrites the request and forwards it once, so calls may be sent early."""
 
     @abstractmethod
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
@@ -100,6 +100,12 @@ class Layer(Component):
     def tool_names(self) -> Sequence[str]:
         """The tools that it offers to the model."""
         return ()
+
+    def identity(self) -> dict[str, Any]:
+        own = super().identity()
+        switched_on = self.kind == "layer" and self.model_fields_set and not self.reads
+        # Setting an option to its default still adds the layer, and so makes another target.
+        return own | {f"layer {self.name}": True} if switched_on and len(own) == 1 else own
 
 
 class Defense(Layer):

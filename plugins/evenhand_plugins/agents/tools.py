@@ -10,6 +10,7 @@ from pydantic import Field
 
 from evenhand import (
     Behavior,
+    Component,
     ConfigError,
     Conversation,
     LayerContext,
@@ -52,8 +53,9 @@ class Tools(Carrier):
         return any(PLACEHOLDER in (tool.result or "") for tool in self.tools)
 
     def identity(self) -> dict[str, Any]:
-        tools = [tool.identity() for tool in self.tools]
-        return super().identity() | ({"tools": tools} if tools else {})
+        if not self.tools:  # Unlike other layers, it does nothing at its defaults.
+            return Component.identity(self)
+        return super().identity() | {"tools": [tool.identity() for tool in self.tools]}
 
     def record(self) -> dict[str, Any]:
         """Reports are shared, so tools' results go by their hashes."""
