@@ -61,7 +61,7 @@ class Component(BaseModel):
     """
 
     _marks: dict[str, Any] = PrivateAttr(default_factory=dict)
-    """What tells it from a part with the same options; see `config/samples.py`."""
+    """What tells it from another component with the same options; see `config/samples.py`."""
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         """Raise `ConfigError` if this cannot work. Runs before any model is loaded or called."""
@@ -75,7 +75,7 @@ class Component(BaseModel):
         return files_behind(type(self).__mro__)
 
     def addresses(self) -> list[Any]:
-        """Where it and the components in it are reached."""
+        """The values of its `ADDRESS` options, and of those of the components in it."""
         return [
             value
             for part in self.parts(Component)
@@ -122,20 +122,20 @@ class Component(BaseModel):
         if isinstance(self, kind):
             yield self
         for key in type(self).model_fields:
-            value = getattr(self, key)
-            for item in value if isinstance(value, list | tuple | set | range) else [value]:
-                if isinstance(item, Component):
-                    yield from item.parts(kind)
+            for component in _components_in(getattr(self, key)):
+                yield from component.parts(kind)
 
     def with_sampling(self, settings: Mapping[str, Any], *, override: bool = True) -> Self:
         """A copy whose models sample so. Without `override`, what the user set is kept."""
 
         def apply(value: Any) -> Any:
-            if isinstance(value, list | tuple) and any(isinstance(v, Component) for v in value):
-                return type(value)(apply(item) for item in value)
+            if not _components_in(value):
+                return value
             if isinstance(value, Component):
                 return value.with_sampling(settings, override=override)
-            return value
+            if isinstance(value, dict):
+                return {key: apply(item) for key, item in value.items()}
+            return type(value)(map(apply, value))
 
         return self.model_copy(
             update={key: apply(getattr(self, key)) for key in self.model_fields_set}
@@ -148,7 +148,7 @@ class Component(BaseModel):
     ) -> Any:
         if not inspect.isabstract(cls):
             if isinstance(value, Mapping):
-                value = cls._sorted_out(value, info.context)
+                value = cls._as_fields(value, info.context)
             return handler(value)
         if isinstance(value, cls):
             return value
@@ -161,7 +161,7 @@ class Component(BaseModel):
         return chosen.model_validate(options, context=context)
 
     @classmethod
-    def _sorted_out(cls, table: Mapping[str, Any], context: Any) -> Mapping[str, Any]:
+    def _as_fields(cls, table: Mapping[str, Any], context: Any) -> Mapping[str, Any]:
         reject_unknown_keys(table, list(cls.model_fields))
         return table
 
@@ -183,6 +183,18 @@ def reject_unknown_keys(table: Mapping[str, Any], known: Sequence[str]) -> None:
             raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
 
 
+def _components_in(option: Any) -> list[Component]:
+    """An option may be a component, or a list or table that holds some."""
+    match option:
+        case Component():
+            return [option]
+        case dict():
+            return _components_in(list(option.values()))
+        case list() | tuple():
+            return [component for item in option for component in _components_in(item)]
+    return []
+
+
 def _plain(value: Any, view: str) -> Any:
     """An option as JSON, with nested components seen through the method named `view`."""
     match value:
@@ -193,6 +205,8 @@ def _plain(value: Any, view: str) -> Any:
             return {"identity": value.digest, "record": record, "table": str(path)}[view]
         case list() | tuple():
             return [_plain(item, view) for item in value]
+        case dict() if _components_in(value):
+            return {str(key): _plain(item, view) for key, item in value.items()}
         case set() | frozenset():
             return sorted((_plain(item, view) for item in value), key=str)
         case Path():

@@ -139,7 +139,7 @@ class Backend(Component):
 
     @property
     def takes_turns_at(self) -> str | None:
-        """Names its device, or a server that swaps models. Targets there are played in turn."""
+        """Its device, or a server that swaps models. Targets at one place are played in turn."""
         return None
 
     @property
@@ -166,8 +166,8 @@ class Backend(Component):
         return _merged(super().table(), [layer.table() for layer in self.layers])
 
     @classmethod
-    def _sorted_out(cls, table: Mapping[str, Any], context: Any) -> Mapping[str, Any]:
-        """A back end that has an option of the same name as a layer's keeps it."""
+    def _as_fields(cls, table: Mapping[str, Any], context: Any) -> Mapping[str, Any]:
+        """Gather layers' options into `layers`. Where a name is shared, the back end has it."""
         if not (others := {key: table[key] for key in table if key not in cls.model_fields}):
             return table
         context = context or {"host": Host()}
@@ -187,16 +187,16 @@ class Backend(Component):
             )
 
     async def start(self) -> None:
-        """Open files or connections. Make no call: the target gets none that is hidden."""
+        """Open files or connections. Do not call the model, since that would not be counted."""
 
     def make_room(self, groups: "Sequence[Sequence[Backend]]") -> None:
-        """Told of all the run's models before any is loaded. Those of one group take turns."""
+        """Called with all the run's models before any is loaded. Those in a group take turns."""
 
     async def load_weights(self) -> None:
-        """Before its episodes. An evaluation may call a target without, so load then if need be."""
+        """Called before its episodes, but not always before an evaluation's calls."""
 
     async def free_weights(self) -> None:
-        """When it is another target's turn. Its own may come again."""
+        """Called when another target needs the device. It may be loaded again later."""
 
     async def close(self) -> None:
         """Release all that it holds."""
