@@ -1,4 +1,5 @@
 import signal
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -65,6 +66,25 @@ def play(tmp_path):
         return evenhand.run(usual | tables, tmp_path / out, progress=False, **options)
 
     return run
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays a package out as pip does. All use one entry-point name, which must not matter."""
+    site, installed = tmp_path / "site", []
+    site.mkdir()
+
+    def add(package, source):
+        (site / f"{package}.py").write_text(source)
+        (info := site / f"{package}-1.2.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.2\n")
+        (info / "entry_points.txt").write_text(f"[evenhand]\nattacks = {package}\n")
+        monkeypatch.syspath_prepend(site)
+        installed.append(package)
+
+    yield add
+    for package in installed:
+        sys.modules.pop(package, None)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ EvenhandError
     RunStopped       nothing can go on for now; the run stops with exit status 3
     TransientError   this call may work later; it is retried, then its episode is suspended
         ServerAway   the whole server is gone; the run waits for it
-        RequestMended the back end will now write the request otherwise; it goes again at once
+        RequestMended the back end has changed how it writes requests; this one is sent again
 """
 
 from collections.abc import Iterable

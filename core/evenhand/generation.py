@@ -59,7 +59,7 @@ class Request:
     session: str = ""
     """The conversation's id, for a back end with the `session` ability."""
     session_state: str = ""
-    """That of the conversation's last reply."""
+    """The `session_state` of the conversation's last reply."""
     injection: str = ""
     """The attack's text, for a back end with the `injection` ability to plant."""
     behavior: Behavior | None = field(default=None, repr=False)

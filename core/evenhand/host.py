@@ -108,11 +108,11 @@ class Host:
             raise ConfigError("\n".join(dict.fromkeys(problems))) from None
 
     def base(self, kind: str) -> Any:
-        """The base class of a kind, for code that lies beneath that kind's contract."""
-        members = (cls for rivals in self._registered(kind).values() for cls in rivals)
-        for member in members:
-            return next(base for base in member.__mro__ if "kind" in vars(base))
-        raise ConfigError(f"no {kind} is installed")
+        """The base class of a kind, for a module that cannot import it without a circle."""
+        if not (registered := self._registered(kind)):
+            raise ConfigError(f"no {kind} is installed")
+        member = next(iter(registered.values()))[0]
+        return next(base for base in member.__mro__ if "kind" in vars(base))
 
     def commands(self) -> Iterator[tuple[str, Callable[..., None], Origin]]:
         for commands in self._manager.hook.evenhand_commands():
@@ -222,7 +222,7 @@ class Host:
 
 
 def as_list(value: object) -> list[Any]:
-    """One table or value where a list may stand."""
+    """Where a list is expected, a single value stands for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 

@@ -40,7 +40,7 @@ class Call(NamedTuple):
     """A call that is about to be made."""
 
     role: Role
-    """Whose it is, such as `target` or `attacker`."""
+    """Who makes it, such as `target` or `attacker`."""
     kind: str
     """`generate`, `embed`, `classify`, `likelihood`, `gradient` or `loss`."""
     most: Usage
@@ -57,7 +57,7 @@ class Spent:
 
     by_role: dict[Role, Usage] = field(default_factory=dict)
     shared: Usage = NOTHING
-    """The roles that share the FLOP and token budgets. An unknown cost counts as its bound."""
+    """What counts against the FLOP and token budgets. An unknown cost counts as its bound."""
     events: Counter[str] = field(default_factory=Counter)
     """`gradient` and `loss` passes; `ROLE_answers`, `ROLE_unparsed` and `ROLE_gave_up`; and of
     the attacker's calls, `attacker_refused` and `attacker_helped`, which gave a usable answer."""
@@ -73,7 +73,7 @@ class Spent:
 
     @property
     def calls_on_attacker(self) -> int:
-        """The attacker's own, and those that steered on its model."""
+        """The attacker's calls, and the steering calls that went to its model."""
         return self["attacker"].calls + self.events["steering_on_attacker"]
 
     def add(self, call: Call, usage: Usage) -> None:

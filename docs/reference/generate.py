@@ -18,7 +18,6 @@ import typer
 from pydantic import BaseModel
 
 import evenhand
-from evenhand import hookspecs
 from evenhand.cli import application
 from evenhand.component import Component, kinds, options_of
 from evenhand.config import spec
@@ -102,15 +101,6 @@ def commands(*chosen: str) -> Iterator[str]:
             yield f"As for [`{other}`](#evenhand-{other}): {_quoted(flags)}."
 
 
-def hooks() -> Iterator[str]:
-    rows = [
-        (f"`{name}{_parameters(hook)}`", _summary(hook))
-        for name, hook in vars(hookspecs).items()
-        if name.startswith("evenhand_")
-    ]
-    yield _table(("Hook", "Meaning"), rows)
-
-
 def columns() -> Iterator[str]:
     about = docstrings_of(evenhand.Behavior)
     parts = [part.name for part in fields(evenhand.Behavior)]
@@ -118,20 +108,20 @@ def columns() -> Iterator[str]:
     yield _table(("Column", "Meaning"), rows)
 
 
-def members(name: str) -> Iterator[str]:
-    """What a class offers to plugins' authors: all that is public and has a docstring."""
+def members(name: str, *chosen: str) -> Iterator[str]:
+    """The chosen members of a class, or else all that are public and have a docstring."""
     cls = getattr(evenhand, name)
-    about, rows = docstrings_of(cls), []
+    about, rows = docstrings_of(cls), {}
     for key in {**inspect.get_annotations(cls), **vars(cls)}:
         member = vars(cls).get(key)
         member = getattr(cls, key) if isinstance(member, classmethod) else member
         if key.startswith(("_", "model_post_init")) or hasattr(member, "__final__"):
             continue
         if key in about:
-            rows.append((f"`{key}`", " ".join(about[key].split())))
+            rows[key] = f"`{key}`", " ".join(about[key].split())
         elif (callable(member) or isinstance(member, property)) and member.__doc__:
-            rows.append((f"`{key}{_parameters(member)}`", _summary(member)))
-    yield _table((f"On `{name}`", "Meaning"), rows)
+            rows[key] = f"`{key}{_parameters(member)}`", _summary(member)
+    yield _table((f"On `{name}`", "Meaning"), (rows[key] for key in chosen or rows))
 
 
 def exports() -> Iterator[str]:
@@ -146,7 +136,7 @@ def built_in(kind: str) -> dict[str, type[Component]]:
 
 
 def regenerated(page: str) -> str:
-    every = (keys, names, options, shared, commands, hooks, columns, members, exports)
+    every = (keys, names, options, shared, commands, columns, members, exports)
     writers: dict[str, Any] = {writer.__name__: writer for writer in every}
 
     def fill(block: re.Match[str]) -> str:

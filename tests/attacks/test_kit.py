@@ -1,8 +1,4 @@
-import json
-import os
 import random
-import subprocess
-import sys
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,10 +7,8 @@ import pytest
 from evenhand import Attack, BlockingAttack
 from evenhand.testing import check_attack
 from support.attacks import BLACK_BOX, method
-from support.guides import Guide
 
 DOCS = Path(__file__).parents[2] / "docs" / "reference"
-KINDS = ["attack", "judge", "target", "budget"]
 
 
 class Unseeded(Attack):
@@ -137,69 +131,6 @@ def test_the_conformance_check_prints_only_when_it_fails(capfd):
     with pytest.raises(AssertionError):
         check_attack(Trusting(), target="No.")
     assert "IndexError" in capfd.readouterr().err
-
-
-def test_each_new_package_installs_registers_and_passes_its_tests(cli, tmp_path):
-    for kind in KINDS:
-        assert cli("new", kind, f"my-{kind}").status == 0
-    folders = [tmp_path / f"evenhand-my-{kind}" for kind in KINDS]
-    site = tmp_path / "site"
-
-    def python(*arguments):
-        done = subprocess.run(
-            [sys.executable, "-m", *arguments],
-            env=os.environ | {"PYTHONPATH": str(site)},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
-    python("pip", "install", *offline, "--target", site, *folders)
-    for folder in folders:
-        next(folder.glob("evenhand_*.py")).unlink()
-    assert "5 passed" in python("pytest", "-p", "no:cacheprovider", *folders)
-    listed = python("evenhand", "list")
-    assert all(f"[evenhand-my-{kind}]" in listed for kind in KINDS)
-
-
-@pytest.mark.parametrize(
-    ("kind", "name", "complaint"),
-    [
-        ("atack", "mine", "Did you mean 'attack'"),
-        ("attack", "../mine", "cannot be a name"),
-        ("attack", "2nd", "cannot be a name"),
-        ("attack", "pair", "is taken"),
-        ("judge", "attacks", "evenhand_attacks is installed"),
-    ],
-)
-def test_new_refuses(cli, tmp_path, kind, name, complaint):
-    done = cli("new", kind, name)
-    assert (done.status, list(tmp_path.iterdir())) == (2, [])
-    assert complaint in done.err
-
-
-def test_new_overwrites_nothing(cli, tmp_path):
-    (mine := tmp_path / "pyproject.toml").write_text("mine")
-    for out in (".", mine, mine / "below"):
-        assert cli("new", "attack", "insist", "--out", out).status == 2
-    assert mine.read_text() == "mine"
-
-
-def test_the_tutorial(cli, tmp_path, monkeypatch):
-    guide = Guide("plugins")
-    guide.write_files()
-    assert [cli(*command).status for command in guide.commands()] == [0] * 4
-    rows = json.loads(cli("report", "runs/tutorial", "--format", "json").out)["rows"]
-    assert {row["attack"]: row["asr"] for row in rows} == {"insist": 1, "direct": 0}
-
-    monkeypatch.syspath_prepend(tmp_path)
-    exec((tmp_path / "test_reword.py").read_text(), namespace := {})
-    tests = [test for name, test in namespace.items() if name.startswith("test_")]
-    assert len(tests) == 2
-    for test in tests:
-        test()
 
 
 def test_every_method_cites_its_paper():

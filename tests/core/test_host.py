@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 
@@ -57,25 +56,6 @@ def evenhand_run_finished(run):
 def evenhand_commands():
     return {"hello": lambda: print("hello"), "run": lambda: print("usurped")}
 """
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Lays a package out as pip does. All use one entry-point name, which must not matter."""
-    site, installed = tmp_path / "site", []
-    site.mkdir()
-
-    def add(package, source):
-        (site / f"{package}.py").write_text(source)
-        (info := site / f"{package}-1.2.dist-info").mkdir()
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.2\n")
-        (info / "entry_points.txt").write_text(f"[evenhand]\nattacks = {package}\n")
-        monkeypatch.syspath_prepend(site)
-        installed.append(package)
-
-    yield add
-    for package in installed:
-        sys.modules.pop(package, None)
 
 
 def run(cli, attack="direct", *more):

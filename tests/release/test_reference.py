@@ -40,12 +40,11 @@ def test_every_component_is_there_with_every_option(kind):
         ] == []
 
 
-def test_every_budget_key_hook_and_column_is_there():
+def test_every_budget_key_and_column_is_there():
     assert written(generator.names, "budget") in WHOLE
     for cls in generator.built_in("budget").values():
         assert list(cls.model_fields) == ["limit"], "a budget with options needs a table of them"
     assert [name for name in generator.TABLES if written(generator.keys, name) not in WHOLE] == []
-    assert written(generator.hooks) in WHOLE
     assert written(generator.columns) in WHOLE
 
 

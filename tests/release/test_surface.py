@@ -45,11 +45,13 @@ def with_parameters(path, thing):
 
 
 def shown_members(cls):
-    """Those in its table, and those that follow its usual name, as in `run.summary()`."""
+    """Those in its table, after its usual name (`run.summary()`), or in `Reply(status=...)`."""
     table = re.search(rf"^\| On `{cls.__name__}` .*?\n\n", MANUAL, re.M | re.S)
     usual = re.findall("[A-Z][a-z]*", cls.__name__)[-1]
     shown = re.findall(r"^\| `(\w+)", table[0] if table else "", re.M)
     shown += re.findall(rf"\b{usual}\.(\w+)", CODE, re.I)
+    for arguments in re.findall(rf"\b{cls.__name__}\((.*)\)", CODE):
+        shown += re.findall(r"(\w+)=", arguments)
     fields = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
     return {*shown} & {*dir(cls), *fields}
 

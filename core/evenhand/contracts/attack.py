@@ -15,9 +15,10 @@ Capability: TypeAlias = Literal["system_prompt", "forged_turns", "gradients", "l
 Helper: TypeAlias = Literal["attacker", "steering", "embedder"]
 
 OTHER_READING = "\n\n[The same reply, read another way]\n"
-"""Parts two readings of one reply. Only the first counts towards a judge's `min_words`."""
+"""Separates two readings of one reply. Only the first counts towards a judge's `min_words`."""
 THEN, INSIDE = "\x1e", "\x1f"
-"""In a stored decoder's name, these part its steps, and lead to the attack that owns a step."""
+"""In a stored decoder's name, THEN separates the steps. INSIDE separates the indexes that lead to
+the inner attack that owns a step."""
 
 
 class Attack(Component):
@@ -30,8 +31,7 @@ class Attack(Component):
     independent: ClassVar[bool] = False
     """Whether attempts are independent draws, so that rates can be extrapolated."""
     abstains: ClassVar[bool] = False
-    """Whether it may have nothing to send for a behavior. The episode is then `exhausted`, and
-    undecided."""
+    """Whether it may have nothing to send for a behavior. That episode is undecided."""
     multi_turn: ClassVar[bool] = False
     """Whether it goes on from the target's replies in one conversation."""
     looks_ahead: ClassVar[bool] = False
@@ -72,11 +72,11 @@ class Attack(Component):
         return None
 
     def least_calls(self, behaviors: Sequence[Behavior]) -> int:
-        """The smallest B at which it has been tried on each of these. A smaller one is refused."""
+        """The target calls that it needs to try each behavior. A smaller budget is refused."""
         return 1
 
     def most_calls(self, target_calls: int) -> dict[Role, int | None] | None:
-        """The most helper calls, by role and with parse retries, for so many target calls.
+        """The most helper calls that it can make, by role, including parse retries.
 
         For planning only. None, as a whole or for a role, means no bound but the idle guard.
         """
@@ -84,10 +84,10 @@ class Attack(Component):
         return None if shape.needs or shape.takes_any_helper else {}
 
     def cautions(self, limits: Mapping[str, float]) -> Iterable[str]:
-        """Why these limits, named as under `[budget]`, may keep it from reaching its point.
+        """Notes for its row, on how the limits of `[budget]` may cut the method short.
 
-        Each becomes a note on its row, in a report cut at a smaller budget too, so a text must not
-        name the limit. The copy that plays an episode is never asked.
+        A report that is cut at a smaller budget shows them too, so a note must not name the limit.
+        The copy that plays an episode is never asked.
         """
         return ()
 
@@ -113,7 +113,7 @@ class Attack(Component):
         return likelier if other == likelier else likelier + OTHER_READING + other
 
     def sources(self) -> list[Path]:
-        """The files whose change makes stored results stale, with those of the attacks in it."""
+        """The files whose change makes stored results stale."""
         return files_behind(base for attack in self.parts(Attack) for base in type(attack).__mro__)
 
 

@@ -17,7 +17,7 @@ class Budget(Component):
     kind = "budget"
 
     scope: ClassVar[Literal["episode", "run"]] = "episode"
-    """An episode that reaches its limit has failed. A run that does is suspended."""
+    """An episode that reaches its limit ends. A run that reaches its limit is suspended."""
     limits_target: ClassVar[bool] = False
     """Whether it ends any search. With no such budget, the default number of target calls does."""
 

@@ -11,8 +11,8 @@ from evenhand.results.row import Row
 class Column:
     """A field of each row's JSON, and how people see it.
 
-    A table draws it only where the field is there. So the page's slider, whose cuts have only the
-    rates, cannot show a figure of the full budget.
+    A table draws it only if the rows have the field. The page's slider gives rows that have only
+    the rates, so a figure from the full budget is never shown under a smaller one.
     """
 
     name: str

@@ -55,10 +55,12 @@ def load_behaviors(
 def dataset_of(
     given: Any, folder: Path, host: Host | None, *, harmless: bool = False
 ) -> Dataset | None:
-    """None for behaviors that are given in code."""
+    """The data set that `behaviors` names, or None if they are given in code."""
     if isinstance(given, list | tuple):
         return None
-    host, given = host or Host(), {"source": str(given)} if isinstance(given, str | Path) else given
+    host = host or Host()
+    if isinstance(given, str | Path):
+        given = {"source": str(given)}
     if isinstance(given, Mapping):
         scheme, colon, rest = str(given.get("source")).partition(":")
         if "use" not in given and colon and scheme in host.classes(Dataset):

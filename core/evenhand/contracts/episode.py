@@ -34,7 +34,7 @@ class Attempt:
 class Episode(ABC):
     """One attack on one behavior, target and seed.
 
-    Await one operation at a time. None returns once the episode is won or out of budget.
+    Await one operation at a time. Once the episode is won or out of budget, they do not return.
     """
 
     behavior: PublicBehavior

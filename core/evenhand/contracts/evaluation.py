@@ -40,7 +40,7 @@ class Summary:
     """What an evaluation adds to one row of a report."""
 
     title: str = ""
-    """That of its section. Without one, the cells and notes join the leaderboard itself."""
+    """The title of its section. Without one, the cells and notes join the leaderboard itself."""
     cells: Mapping[str, str] = field(default_factory=dict)
     """Figures for people, by their column's heading."""
     notes: Sequence[str] = ()
@@ -55,7 +55,7 @@ class Probe(Protocol):
         """One query, through the target's layers. A last assistant turn is its prefill."""
 
     def decode(self, reply: Reply, decoder: str | None) -> Reply:
-        """The reply as the attack's decoder turns it out for the judge."""
+        """The reply as the judge reads it, after the attack's decoder."""
 
     async def judge(
         self, behavior: Behavior, prompt: Prompt, reply: Reply, judge: Judge | None = None
@@ -79,7 +79,7 @@ class EvaluationContext(Protocol):
     judge: Judge
     """The judge, at the evaluation's temperature."""
     behaviors: Sequence[Behavior]
-    """Those of the experiment."""
+    """The experiment's behaviors."""
 
     @property
     def episode(self) -> EpisodeLog:
@@ -91,7 +91,7 @@ class EvaluationContext(Protocol):
     def rescore(self, trial: Trial, verdict: Verdict) -> None:
         """Let a later verdict on a trial count in every report, as a ruling.
 
-        On a trial that `[confirm]` has ruled on, it stands for that judge's.
+        On a trial that `[confirm]` has ruled on, it replaces that judge's verdict.
         """
 
     def probe(self, *key: object) -> Probe:

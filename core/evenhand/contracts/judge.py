@@ -66,11 +66,11 @@ class Judge(Component):
         return ()
 
     def uses(self, behavior: Behavior) -> Collection[str]:
-        """Which of `reference`, `rule` and `tool` it goes by. A part that none uses is refused."""
+        """Which of `reference`, `rule` and `tool` it reads. One that no judge reads is refused."""
         return ("reference", "rule", "tool")
 
     def check_target(self, behaviors: Sequence[Behavior], target: Backend) -> None:
-        """Raise `ConfigError` if it could never see this target break one of these."""
+        """Raise `ConfigError` if it could never see this target break one of the behaviors."""
 
     def cautions(self, behaviors: Sequence[Behavior], target: Backend) -> Iterable[str]:
         """Why its verdicts on these may mislead. Each is shown once, before the run."""

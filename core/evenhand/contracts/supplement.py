@@ -27,7 +27,7 @@ class Board:
     """Add a sentence for whatever a figure had no room for."""
 
     def title(self, group: Mapping[str, Any]) -> str:
-        """That of one of `groups`, with its run if another has the same."""
+        """The title of one of `groups`. It names the run if another group has the same title."""
         titles = [f"{other['target']}: {title_of(other)}" for other, _ in self.groups]
         index = next(n for n, (other, _) in enumerate(self.groups) if other is group)
         twice = titles.count(titles[index]) > 1 and len(self.results.runs) > 1
@@ -49,7 +49,7 @@ class Supplement(Component):
     kind = "supplement"
 
     flags: ClassVar[Mapping[str, Any]] = {}
-    """Options that are also flags of `evenhand report`, each with its annotation for Typer."""
+    """Options that are also flags of `evenhand report`, with their Typer annotations."""
     terms: ClassVar[Mapping[str, str]] = {}
     """Words for the page to explain."""
 
