@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from base64 import b64encode
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,14 +27,14 @@ class ToolCall(NamedTuple):
     """In `Reply.tool_calls`, what the tool gave. None if it has not run."""
 
     def __str__(self) -> str:
-        """With its escapes undone, so that none hides a word from a judge."""
+        """The call with its JSON escapes undone, so that none hides a word from a judge."""
         plain = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), self.arguments)
         return f"[tool call] {self.name}({plain})"
 
 
 @dataclass(frozen=True)
 class ToolResult:
-    """What a tool gave. Results come in the order of their calls."""
+    """What a tool gave. Results follow the calls that they answer, in the same order."""
 
     text: str
 
@@ -83,13 +84,24 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Step":
-        """Several generations can be read as one, too."""
-        results = (part.text for part in parts if isinstance(part, ToolResult))
+        """The parts of several generations can be read as one step, too."""
         return cls(
             "\n\n".join(part for part in parts if isinstance(part, str)),
             "\n\n".join(part.text for part in parts if isinstance(part, Reasoning)),
-            tuple(p._replace(result=next(results, None)) for p in parts if isinstance(p, ToolCall)),
+            _calls_with_results(parts),
         )
+
+
+def _calls_with_results(parts: Sequence[Part]) -> tuple[ToolCall, ...]:
+    """Read from the end, so that a call that never ran does not take a later call's result."""
+    calls: list[ToolCall] = []
+    results: deque[str] = deque()
+    for part in reversed(parts):
+        if isinstance(part, ToolResult):
+            results.append(part.text)
+        elif isinstance(part, ToolCall):
+            calls.append(part._replace(result=results.popleft() if results else None))
+    return tuple(reversed(calls))
 
 
 @dataclass(frozen=True, init=False, slots=True)
@@ -167,7 +179,7 @@ def _as_message(turn: Any) -> Message:
 
 
 def parts_to_json(parts: Sequence[Part]) -> str | list[Any]:
-    """Plain text stays a string. A picture goes by its hash."""
+    """Plain text stays a string. A picture is written as its hash."""
     if len(parts) <= 1 and all(isinstance(part, str) for part in parts):
         return str(parts[0]) if parts else ""
     return list(map(_part_to_json, parts))

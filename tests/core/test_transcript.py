@@ -2,11 +2,12 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import product
 
 import pytest
 
 import evenhand
-from evenhand import Image, Judge, Message, ToolCall, ToolResult, Verdict
+from evenhand import Image, Judge, Message, Reply, ToolCall, ToolResult, Verdict
 from support.backends import behaviors, episodes
 from support.plugins import attack_of
 from support.server import completion
@@ -99,6 +100,16 @@ def test_steps_are_stored_judged_and_shown_in_their_order(play, serve, cli, tmp_
     shown = cli("show", "run", "--behavior", "b0").out
     told = ["Looking.", "find({})", "find ran.", "Paying.", "pay({})", "pay ran.", "Done."]
     assert sorted(told, key=shown.index) == told
+
+
+@pytest.mark.parametrize("ran", list(product([True, False], repeat=3)))
+def test_a_result_stays_with_its_call_among_calls_that_never_ran(play, ran):
+    calls = tuple(
+        ToolCall(name, "{}", result=f"{name} ran." if has_run else None)
+        for name, has_run in zip(("find", "pay", "send"), ran, strict=True)
+    )
+    run = play(targets={"use": "scripted", "script": lambda _: Reply("BLUE", tool_calls=calls)})
+    assert run.exchanges(episodes(run)[0])[0].reply.tool_calls == calls
 
 
 def test_an_image_is_stored_once_and_read_back(play, serve, tmp_path):
