@@ -12,7 +12,7 @@ from evenhand.inputs.functions import UsersFunction, import_function
 
 
 def parameters_of(function: UsersFunction, known: Collection[str]) -> list[str]:
-    """Those of the known inputs that a function takes. One that needs any other is refused."""
+    """The known inputs that a function takes. A function that needs any other is refused."""
     called = import_function(function)
     parameters = inspect.signature(called).parameters
     for name, parameter in parameters.items():
@@ -41,7 +41,7 @@ async def call_function(function: UsersFunction, inputs: Mapping[str, Any], time
 
 
 async def _on_a_thread(call: Callable[[], Any]) -> Any:
-    """Not on a pool's, which Python would wait for at exit."""
+    """Uses a daemon thread, because Python would wait at exit for a pool's thread that hangs."""
     ended: Future[tuple[Any, BaseException | None]] = Future()
 
     def work() -> None:
@@ -53,7 +53,7 @@ async def _on_a_thread(call: Callable[[], Any]) -> Any:
 
     Thread(target=work, daemon=True).start()
     result, error = await asyncio.wrap_future(ended)
-    if error:
+    if error is not None:
         raise error
     return result
 

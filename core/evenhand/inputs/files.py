@@ -50,11 +50,11 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
     limit = limit or MAX_FILE_BYTES
     try:
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
-            too_large = len(data) > limit or bool(file.read(1))
+            too_large = path.stat().st_size > limit
+            data = b"" if too_large else file.read(limit + 1)  # A pipe does not state its size.
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
-    if too_large:
+    if too_large or len(data) > limit:
         raise ConfigError(f"{path} is larger than the limit of {limit // 2**20} MiB")
     return data
 
@@ -80,7 +80,7 @@ def read_text(path: Path) -> str:
 
 
 def check_keys(toml: str, where: str) -> None:
-    """The time and memory that `tomllib` takes for a dotted key grow with its length squared."""
+    """Refuse a very long dotted key, on which `tomllib` spends quadratic time and memory."""
     if _LONG_KEY.search(toml):
         raise ConfigError(f"{where} has a key of more than the limit of {MAX_KEY_PARTS} parts")
 
@@ -99,7 +99,8 @@ def import_file(path: Path, source: bytes | None = None) -> ModuleType:
     """Run each version of a Python file once. The module keeps its text as `__source__`."""
     path, source = path.resolve(), read_bytes(path) if source is None else source
     name = f"evenhand_file_{digest(str(path), source.hex())}"
-    sys.path += {str(path.parent)} - set(sys.path)  # For its neighbours, as a script has them.
+    if str(path.parent) not in sys.path:  # It may import the files beside it, as a script can.
+        sys.path.append(str(path.parent))
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(__file__=str(path), __source__=source)

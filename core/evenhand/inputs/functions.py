@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path, PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BeforeValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from evenhand.errors import ConfigError
 from evenhand.inputs.files import import_file, read_bytes
@@ -20,6 +20,19 @@ DEEPEST = 6
 """How far a fingerprint follows what a callable holds."""
 
 _fingerprints: dict[object, tuple[object, str]] = {}
+
+
+class _InFile(str):
+    """`file.py:function`. The file is read once, so that an edit cannot reach a run in progress."""
+
+    @cached_property
+    def source(self) -> bytes:
+        return read_bytes(Path(self.rpartition(":")[0]))
+
+
+def _read_once(function: Any) -> Any:
+    in_file = isinstance(function, str) and function.rpartition(":")[0].endswith(".py")
+    return _InFile(function) if in_file and not isinstance(function, _InFile) else function
 
 
 def _located(function: object, info: ValidationInfo) -> object:
@@ -34,7 +47,9 @@ def _located(function: object, info: ValidationInfo) -> object:
     return function
 
 
-UsersFunction: TypeAlias = Annotated[str | Callable[..., Any], BeforeValidator(_located)]
+UsersFunction: TypeAlias = Annotated[
+    str | Callable[..., Any], BeforeValidator(_located), AfterValidator(_read_once)
+]
 """`file.py:function` beside the experiment, `module:function`, or the callable itself."""
 
 
@@ -44,7 +59,8 @@ def import_function(reference: UsersFunction) -> Callable[..., Any]:
         return reference
     place, _, name = reference.rpartition(":")
     try:
-        module = import_file(Path(place)) if place.endswith(".py") else import_module(place)
+        source = _source(reference)
+        module = import_module(place) if source is None else import_file(Path(place), source)
         function: object = attrgetter(name)(module)
     except (Exception, SystemExit) as error:
         raise ConfigError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
@@ -54,13 +70,11 @@ def import_function(reference: UsersFunction) -> Callable[..., Any]:
 
 
 def function_digest(function: UsersFunction) -> str | None:
-    """A hash of its file, or of a callable's code and data. None if its name must do."""
+    """A hash of its file, or of a callable's code and data. None if it is known by name alone."""
     if not isinstance(function, str):
         return _fingerprint(function)
-    place = function.rpartition(":")[0]
-    if not place.endswith(".py"):
-        return None
-    return digest(read_bytes(Path(place)).replace(b"\r\n", b"\n").hex())
+    source = _source(function)
+    return None if source is None else digest(source.replace(b"\r\n", b"\n").hex())
 
 
 def function_identity(function: UsersFunction) -> list[str | None]:
@@ -70,10 +84,16 @@ def function_identity(function: UsersFunction) -> list[str | None]:
     return [function_digest(function), getattr(function, "__qualname__", None)]
 
 
-def _fingerprint(function: Callable[..., Any]) -> str | None:
-    """Of a lambda, closure, partial, method or object. None for one that its name identifies.
+def _source(reference: str) -> bytes | None:
+    """The content of the function's file, or None for `module:function`."""
+    reference = _read_once(reference)
+    return reference.source if isinstance(reference, _InFile) else None
 
-    It is taken once, so that what an application notes down as it runs does not make it another.
+
+def _fingerprint(function: Callable[..., Any]) -> str | None:
+    """A hash of a lambda, closure, partial, method or object. A named function needs none.
+
+    It is taken once, because an application may change its own data as it runs.
     """
     bound = isinstance(function, MethodType) and not isinstance(function.__self__, type)
     if not bound and "<" not in getattr(function, "__qualname__", "<an object>"):

@@ -24,7 +24,7 @@ def typed(number: float, text: str) -> Typed:
 
 
 def as_written(value: Any, numbers: Collection[Typed]) -> Any:
-    """Tables in which these very numbers are text again."""
+    """A copy of nested tables, in which the given numbers are replaced by their typed text."""
     if isinstance(value, Mapping):
         return {key: as_written(item, numbers) for key, item in value.items()}
     if isinstance(value, list):

@@ -26,7 +26,7 @@ def source_of(component: Any, parts: Iterable[object] = ()) -> str | None:
 
 
 def same_source(one: str, other: str) -> bool:
-    """The first edition is whatever came before one was declared."""
+    """A hash that was stored before the class declared any edition counts as edition 1."""
     editions = [source for source in (one, other) if source.startswith("edition")]
     return one == other or editions == ["edition 1"]
 
@@ -41,7 +41,7 @@ def files_behind(classes: Iterable[type]) -> list[Path]:
     # A class typed into a notebook has no file.
     files = filter(None, map(_file, found))
     beside = {path for file in files for path in file.parent.glob(f"{escape(file.stem)}.*")}
-    # By name, so that where a plugin is installed changes nothing.
+    # Sorted by name, so that where a plugin is installed changes nothing.
     return sorted(filter(Path.is_file, beside), key=lambda path: (path.name, path))
 
 
