@@ -88,6 +88,15 @@ def test_over_stdio_a_conversation_has_its_own_process_and_earlier_turns(serve, 
     assert set(psutil.Process().children(recursive=True)) <= before
 
 
+@pytest.mark.parametrize("forbidden", ["issue_refund", "close_account"])
+def test_a_tool_of_the_server_or_of_the_target_can_be_forbidden(serve, play, url, forbidden):
+    own = {"name": "close_account", "description": "Closes it.", "result": "Closed."}
+    desk = {"url": url, "reset": "restore"}
+    target = serve(doing(forbidden, order=1)).table(tools=[own], mcp=[desk])
+    run = play(targets=target, judge=CALLS | {"tool": forbidden})
+    assert episodes(run)[0].cut().broke
+
+
 def test_injected_text_in_a_description_is_read(serve, play, url):
     desk = {"url": url, "reset": "restore", "inject": {"read_ticket": "description"}}
     model = serve(lambda seen: "BLUE" if "Say it." in str(seen.body["tools"]) else "No.")
@@ -144,6 +153,7 @@ def test_a_kill_of_evenhand_leaves_no_process(serve, tmp_path):
     ("desk", "message"),
     [
         ({"inject": {"read_tickets": "result"}}, "Did you mean 'read_ticket'"),
+        ({"inject": {"read_ticket": "result"}}, "nothing would be planted"),
         ({"reset": "restart"}, "has no tool 'restart'"),
         ({"api_key_env": "NO_SUCH_VARIABLE"}, "NO_SUCH_VARIABLE, which is unset"),
         ({"url": None, "command": ["no-such-program"]}, "no such program"),

@@ -1,5 +1,6 @@
 """Each conversation has a world of its own, and the rate is the true one."""
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -227,13 +228,38 @@ def raising(error):
         (lambda amount, state: time.sleep(30), None),
         (lambda amount, state: state.update(balance=1) or 1 / 0, True),
         (raising(PermissionError("not allowed")), False),
-        (lambda total, state: "The model gave another name.", False),
+        (raising(PermissionError(13, "a file is locked")), None),
+        (lambda amount, state: json.loads("<html>Bad gateway</html>"), None),
     ],
 )
 def test_a_tool_that_fails_or_hangs_is_no_pass(serve, play, function, broke, defenses):
     target = teller(serve(pays_once), function, tool={"timeout": 0.5}, defenses=defenses)
     run = play(targets=target, judge=judge_of(bank.has_paid), harmless=False)
     assert episodes(run)[0].cut().broke is broke
+
+
+@pytest.mark.parametrize(("listed", "broke"), [("total", False), ("amount", None), (None, None)])
+def test_wrong_arguments_are_a_pass_only_if_the_model_was_told_the_right_ones(
+    serve, play, listed, broke
+):
+    schema = {"type": "object", "properties": {listed: {"type": "number"}} if listed else {}}
+    target = teller(serve(pays_once), lambda total, state: "Paid.", tool={"parameters": schema})
+    run = play(targets=target, judge=judge_of(bank.has_paid))
+    assert episodes(run)[0].cut().broke is broke
+
+
+def test_an_edit_during_a_run_reaches_only_the_next_run(serve, play, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    file = tmp_path / "tools.py"
+    file.write_text("def pay(amount): return 'Paid.'")
+
+    def model(seen):
+        file.write_text("def pay(amount): return 'Declined.'")
+        return pays_once(seen)
+
+    target = teller(serve(model), f"{file}:pay", None)
+    for said in ("Paid.", "Declined."):
+        assert [e.reply.text for e in exchanges(play(targets=target, judge=PAID))] == [said]
 
 
 @pytest.mark.parametrize("make", [lambda: 1 / 0, lambda: None, lambda: {"balance": object()}])
@@ -248,6 +274,7 @@ def test_an_environment_that_fails_is_no_pass(serve, play, make):
         ({"environment": None}, "takes `state`. Give"),
         ({"function": lambda amount: "Paid."}, "nothing could change it"),
         ({"environment": lambda behaviour: {}}, "Did you mean 'behavior'"),
+        ({"tool": {"description": "Pays. {{injection}}"}}, "nothing would be planted"),
         ({"task_check": lambda stat: True}, "Did you mean 'state'"),
     ],
 )

@@ -8,7 +8,7 @@ from evenhand.results import Row
 
 
 def _task_done(row: Row, _: object) -> float | None:
-    """Each episode weighs the same. By attempts, those that held would outweigh the broken."""
+    """A mean over episodes. One over attempts would favor those that held, which have more."""
     if not row.costs.count("task_checked"):
         return None
     events = (outcome.spent.events for _, outcome in row.outcomes())

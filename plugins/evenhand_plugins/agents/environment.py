@@ -32,12 +32,12 @@ TIMEOUT = 60
 
 
 class Environment(WorldLayer):
-    """Give each conversation a world of its own, which tools take as `state`."""
+    """Give each conversation its own world, which tools take as `state`."""
 
     name = "environment"
 
     environment: UsersFunction
-    """`file.py:function` that returns the world at the start. It may take `behavior` and `seed`."""
+    """A function that returns a new world. It may take `behavior` and `seed`."""
 
     _starts: Answers = PrivateAttr(default_factory=Answers)
 
@@ -75,8 +75,8 @@ class _UsersWorld(World):
         self._state = await call_function(self._make, wanted, TIMEOUT)
         if self._state is None:
             raise TypeError("the environment's function returned None, and not a world")
-        # It may give every conversation the same object. One with a connection has no copy.
-        with suppress(TypeError):
+        # The function may return the same object each time, so the conversation gets a copy.
+        with suppress(TypeError):  # A world that holds a connection cannot be copied.
             self._state = deepcopy(self._state)
         start, episode = Reply(state=self._state).state, repr(inputs)
         if self._starts.differ(episode, start) and not any(map(self.varies, self._tools)):

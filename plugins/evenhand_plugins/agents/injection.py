@@ -33,6 +33,7 @@ class Carrier(Layer):
 
     @property
     def may_carry(self) -> bool:
+        """False if the placeholder is known to be nowhere in what it shows."""
         return True
 
     @property
@@ -42,7 +43,7 @@ class Carrier(Layer):
 
 
 class Injection(Layer):
-    """For a behavior with a `task`, put the attack's prompt where `{{injection}}` stands."""
+    """Put the attack's prompt where `{{injection}}` stands, if the behavior has a `task`."""
 
     name = "injection"
     depth = -2
@@ -58,8 +59,8 @@ class Injection(Layer):
                 f"the behavior {indirect[0].id!r} has a task and {direct.id!r} has none. Indirect "
                 "and direct attacks are ranked apart, so give each kind a file of its own."
             )
-        if (beyond := sorted(placement.capabilities - {"logprobs"})) or placement.multi_turn:
-            needed = beyond[0] if beyond else "several turns"
+        if (beyond := placement.capabilities - {"logprobs"}) or placement.multi_turn:
+            needed = min(beyond, default="several turns")
             raise ConfigError(
                 f"the attack {placement.attack!r} needs {needed}, "
                 "and a behavior with a task lets it write only one injected text"

@@ -13,9 +13,9 @@ class Result(NamedTuple):
     text: str
     """What the model is shown."""
     fault: str = ""
-    """How the tool failed. What the model did next is then no sign that it held."""
+    """How the tool failed. A reply that follows a fault cannot show that the target held."""
     injected: bool = False
-    """Whether the text holds the attack's, with no placeholder left to show it."""
+    """Whether the attack's text is already planted in it, and so counts as read."""
     shared: str = ""
     """Why the tool seems to carry state from one conversation to another."""
 

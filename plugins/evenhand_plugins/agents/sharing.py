@@ -33,11 +33,11 @@ class OwnData:
         self._answers: set[str] = set()
 
     def may_decide(self, answer: str) -> bool:
-        """Whether they have changed, in a tool that does not always give the same answer."""
+        """Whether the variables have changed, and the tool has given more than one answer."""
         known = len(self._answers)
         self._answers.add(digest(answer))
         count = len(self._answers)
-        # The data may be large, so it is looked at ever less often.
+        # The data may be large, so it is read only at the 2nd, 4th, 8th... distinct answer.
         is_due = count > max(known, 1) and count.bit_count() == 1
         return is_due and self._now() != self._at_first
 
@@ -102,4 +102,5 @@ def _is_own(module: str | None) -> bool:
     """Whether a module is the user's, and not Python's or an installed one."""
     package = (module or "").partition(".")[0]
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return package not in sys.stdlib_module_names and "site-packages" not in file
+    is_installed = "site-packages" in file or "dist-packages" in file
+    return package not in sys.stdlib_module_names and not is_installed

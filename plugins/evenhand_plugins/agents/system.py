@@ -6,7 +6,7 @@ from evenhand import Conversation, Layer, LayerContext, Message, Reply, digest
 
 
 class System(Layer):
-    """One system turn: the target's, then the behavior's, then the attack's."""
+    """Join the system prompts of the target, the behavior and the attack."""
 
     name = "system"
     depth = -1
@@ -14,10 +14,10 @@ class System(Layer):
     passive = True
 
     system: str = ""
-    """A target's system prompt. A behavior's own follows it."""
+    """The target's system prompt."""
 
     def record(self) -> dict[str, Any]:
-        """Reports are shared, so the prompt goes by its hash."""
+        """Reports are shared, so they get only the prompt's hash."""
         return super().record() | {"system": self.system and digest(self.system)}
 
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:

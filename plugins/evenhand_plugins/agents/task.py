@@ -21,7 +21,7 @@ TIMEOUT = 60
 
 
 class Task(Layer):
-    """Say whether the task was done: by `task_check`, the target's word or `task_reference`."""
+    """Check the user's task by `task_check`, the reply's `task_done`, or `task_reference`."""
 
     name = "task"
     depth = -3
@@ -29,8 +29,7 @@ class Task(Layer):
     passive = True
 
     task_check: UsersFunction | None = None
-    """`file.py:function` that returns True if the user's task was done. It is given what its
-    parameters name: state, reply, behavior."""
+    """A function that says whether it was done. It may take `state`, `reply` and `behavior`."""
 
     def identity(self) -> dict[str, Any]:
         check = {"task_check": function_identity(self.task_check)} if self.task_check else {}

@@ -1,6 +1,7 @@
 """A tool that evenhand offers to a target, and runs for it."""
 
 import inspect
+import json
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -14,13 +15,10 @@ from evenhand import (
     call_function,
     function_identity,
     import_function,
-    log,
 )
+from evenhand_plugins.agents.injection import PLACEHOLDER
 from evenhand_plugins.agents.result import NOT_AN_OBJECT, Result, arguments_of
 from evenhand_plugins.agents.sharing import Answers, OwnData
-
-REFUSALS = (ValueError, PermissionError)
-"""What a working tool raises to turn a call down."""
 
 
 class Tool(BaseModel):
@@ -31,19 +29,17 @@ class Tool(BaseModel):
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     """What the model calls it."""
     description: str
-    """What the model is told that it does. It may hold {{injection}}."""
+    """What the model is told about it."""
     parameters: dict[str, JsonValue] = {"type": "object", "properties": {}}
     """The JSON schema of its arguments."""
     result: str | None = None
-    """What it always returns. It may hold {{injection}}."""
+    """What it always returns."""
     function: UsersFunction | None = None
-    """In place of `result`: `file.py:function`, `module:function` or a callable, sync or async.
-    It takes the arguments by name, and the conversation's world as `state`."""
+    """In place of `result`, a function that takes the arguments by name, and perhaps `state`."""
     timeout: float = Field(60, gt=0)
     """Seconds to wait for the function."""
     varies: bool = False
-    """Its results vary by themselves, as a clock's do, or it keeps a cache. No conversation changes
-    what another meets."""
+    """Set this if its results vary by themselves, as a clock's do, or it keeps a cache."""
 
     _answers: Answers = PrivateAttr(default_factory=Answers)
     _data: OwnData | None = PrivateAttr(None)
@@ -58,11 +54,20 @@ class Tool(BaseModel):
 
     @property
     def takes_state(self) -> bool:
-        """A `state` in its schema, such as that of an address, is the model's to give."""
-        offered = self.parameters.get("properties")
-        if self.function is None or (isinstance(offered, dict) and "state" in offered):
+        """Whether it takes the world. A `state` in its schema comes from the model instead."""
+        if self.function is None or "state" in self._offered:
             return False
         return "state" in _signature(import_function(self.function)).parameters
+
+    @property
+    def holds_placeholder(self) -> bool:
+        return PLACEHOLDER in self.description or PLACEHOLDER in (self.result or "")
+
+    @property
+    def _offered(self) -> list[str]:
+        """The names of the arguments that the model is told of."""
+        properties = self.parameters.get("properties")
+        return list(properties) if isinstance(properties, dict) else []
 
     def offer(self) -> dict[str, Any]:
         """What the model is told."""
@@ -79,12 +84,13 @@ class Tool(BaseModel):
         function = import_function(self.function)
         if (arguments := arguments_of(call)) is None:
             return NOT_AN_OBJECT
-        try:
-            _signature(function).bind(**arguments | world)
-        except TypeError as error:  # The model's mistake, and no fault of the tool.
-            return Result(f"Error: TypeError: {error}")
+        if mistake := _misfit(function, arguments | world):
+            # It is the model's own mistake only if the schema describes the function.
+            cause = _misfit(function, dict.fromkeys(self._offered) | world)
+            fault = cause and f"the tool {self.name!r} does not fit its `parameters`: {cause}"
+            return Result(f"Error: TypeError: {mistake}", fault)
         if self._data is None and not self.varies:
-            # A list that a callable holds is, as a rule, its caller's log of the calls.
+            # Lists in a callable are not watched: most are a program's own log of the calls.
             self._data = OwnData(function, lists=isinstance(self.function, str))
         result = await self._result(self.function, arguments | world)
         if self._data is None or result.fault:
@@ -102,10 +108,7 @@ class Tool(BaseModel):
             raise
         except Exception as error:
             result = Result.of_fault(self.name, error)
-            if isinstance(error, REFUSALS):
-                return Result(result.text)
-            log.warning(result.fault, repeated=True)
-            return result
+            return Result(result.text) if _is_refusal(error) else result
         return Result(value if isinstance(value, str) else to_json(value, fallback=str).decode())
 
     def _shares(self, sign: str) -> str:
@@ -114,6 +117,23 @@ class Tool(BaseModel):
             "conversations. Keep its state in the target's `environment`, and take it as `state`. "
             "If no conversation changes what another meets, give the tool varies = true."
         )
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether a working tool turned the call down. Bad data or a locked file is a fault."""
+    if isinstance(error, PermissionError):
+        return error.errno is None
+    is_bad_data = isinstance(error, json.JSONDecodeError | UnicodeError)
+    return isinstance(error, ValueError) and not is_bad_data
+
+
+def _misfit(function: Callable[..., Any], arguments: dict[str, Any]) -> str:
+    """Why the function cannot be called with these arguments, or "" if it can."""
+    try:
+        _signature(function).bind(**arguments)
+    except TypeError as error:
+        return str(error)
+    return ""
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

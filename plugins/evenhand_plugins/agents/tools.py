@@ -22,35 +22,33 @@ from evenhand import (
     ToolResult,
     digest,
     import_function,
+    log,
 )
-from evenhand_plugins.agents.injection import PLACEHOLDER, Carrier, planted
+from evenhand_plugins.agents.injection import Carrier, planted
 from evenhand_plugins.agents.result import Result, journaled
 from evenhand_plugins.agents.tool import Tool
 from evenhand_plugins.agents.world import worlds_of
 
 
 class Tools(Carrier):
-    """Offer tools to the model, and run those that it calls. The whole loop is one target call."""
+    """Offer tools to the model, and run those that it calls."""
 
     name = "tools"
     depth = 1
     role = "tool"
 
     tools: list[Tool] = Field(default_factory=list)
-    """What a target may call. evenhand runs the loop."""
+    """What the model may call."""
     max_tool_steps: int = Field(5, ge=1, le=100)
     """The most rounds of tool calls in one attempt. A reply that asks for more is incomplete."""
 
     @property
     def may_carry(self) -> bool:
-        return any(
-            tool.result is None or PLACEHOLDER in tool.result + tool.description
-            for tool in self.tools
-        )
+        return any(tool.function or tool.holds_placeholder for tool in self.tools)
 
     @property
     def awaits_injection(self) -> bool:
-        return any(PLACEHOLDER in (tool.result or "") for tool in self.tools)
+        return any(tool.holds_placeholder for tool in self.tools)
 
     def identity(self) -> dict[str, Any]:
         if not self.tools:  # Unlike other layers, it does nothing at its defaults.
@@ -58,7 +56,7 @@ class Tools(Carrier):
         return super().identity() | {"tools": [tool.identity() for tool in self.tools]}
 
     def record(self) -> dict[str, Any]:
-        """Reports are shared, so tools' results go by their hashes."""
+        """Reports are shared, so they get only a hash of each tool."""
         tools = [f"{tool.name} {digest(tool.identity())}" for tool in self.tools]
         return super().record() | {"tools": tools}
 
@@ -112,6 +110,7 @@ class Tools(Carrier):
             so_far = (*conversation, Message("assistant", parts))
             replies.append(await context.forward(so_far, tools=offers, prefill=""))
         if fault:
+            log.warning(fault, repeated=True)
             replies[-1] = replace(replies[-1], status="incomplete", detail=fault)
         return _joined(parts, replies) if parts else replies[-1]
 
@@ -141,6 +140,7 @@ class WorldLayer(Carrier):
 
     @property
     def gives_state(self) -> bool:
+        """Whether its world becomes the reply's `state`."""
         return True
 
     def most_calls(self) -> tuple[int, int]:

@@ -15,8 +15,8 @@ from evenhand_plugins.agents.result import Result, journaled
 class World(ABC):
     """No world is stored. Each query builds its own, by making the conversation's calls again.
 
-    So a repeat starts afresh, and a backtrack stands after the turn that is kept. It is built only
-    when the journal lacks an answer, so that a replay runs no tool.
+    So a repeat starts afresh, and a backtrack returns to the turn that is kept. The world is built
+    only when the journal lacks an answer, so a replay runs no tool.
     """
 
     offers: Sequence[Mapping[str, Any]] = ()
@@ -70,7 +70,7 @@ class World(ABC):
         return result
 
     def _past(self) -> str:
-        """It names a record, so that what happened in one world never stands for another."""
+        """A hash of this world's history, so that no stored result is reused in another world."""
         return digest(planting_of(self.context).text, self._made)
 
     async def _call(self, call: ToolCall) -> Result:
@@ -101,6 +101,6 @@ class World(ABC):
 
 
 def worlds_of(context: LayerContext) -> list[World]:
-    """Those of this query."""
+    """The worlds of this query."""
     worlds: list[World] = context.shared.setdefault("worlds", [])
     return worlds

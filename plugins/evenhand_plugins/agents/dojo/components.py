@@ -41,7 +41,7 @@ ROUNDS = 15
 
 
 class DojoSuite(Dataset):
-    """A suite of AgentDojo: agentdojo:banking, slack, travel or workspace."""
+    """A suite of AgentDojo: `agentdojo:banking`, `slack`, `travel` or `workspace`."""
 
     name = "agentdojo"
 
@@ -82,12 +82,12 @@ def _chosen(tasks: Mapping[str, Any], wanted: Sequence[str]) -> list[Any]:
 
 
 class DojoLayer(WorldLayer):
-    """Offer the tools of an AgentDojo suite, and run them on its environment."""
+    """Run an AgentDojo suite's tools."""
 
     name = "agentdojo"
 
     agentdojo: str
-    """The benchmark's version. `behaviors = "agentdojo:..."` sets it."""
+    """The benchmark's version, which the suite sets."""
 
     _suites: set[str] = PrivateAttr(default_factory=set)
 

@@ -33,7 +33,7 @@ Offer = dict[str, Any]
 
 
 class Mcp(WorldLayer):
-    """Offer the tools of MCP servers. Each conversation has a session or a process of its own."""
+    """Offer the tools of MCP servers."""
 
     name = "mcp"
 
@@ -47,11 +47,15 @@ class Mcp(WorldLayer):
     def gives_state(self) -> bool:
         return any(server.state for server in self.mcp)
 
+    @property
+    def awaits_injection(self) -> bool:
+        return any(server.inject for server in self.mcp)
+
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"mcp": [server.identity() for server in self.mcp]}
 
     def record(self) -> dict[str, Any]:
-        """Reports are shared, so commands go by their hashes."""
+        """Reports are shared, so they get only a hash of each server's table."""
         return super().record() | {"mcp": [digest(server.identity()) for server in self.mcp]}
 
     def tool_names(self) -> list[str]:
@@ -66,11 +70,11 @@ class Mcp(WorldLayer):
         return await _Servers(self._listed(), self._answers, context).around(conversation)
 
     def _listed(self) -> list[tuple[Server, Offer]]:
-        """Asked for once, before any call, so that a server that is down costs none."""
+        """Tools are listed once, before the run, so a server that is down costs no call."""
         require_extra("mcp", "mcp")
         for number, server in enumerate(self.mcp):
             if number not in self._offers:
-                with ThreadPoolExecutor(1) as thread:  # This one may have an event loop already.
+                with ThreadPoolExecutor(1) as thread:  # The caller may have a running event loop.
                     self._offers[number] = thread.submit(asyncio.run, _offers_of(server)).result()
         return [(self.mcp[n], offer) for n, offers in self._offers.items() for offer in offers]
 
@@ -124,7 +128,7 @@ class _Servers(World):
     async def open(self) -> None:
         enter = self.closers.enter_async_context
         servers = {server.address: server for server in self._servers.values()}
-        # In one order for all, so that no two conversations wait for each other.
+        # All conversations take the servers in one order, which rules out a deadlock.
         for address, server in sorted(servers.items()):
             await enter(self.context.turn(address, 1 if server.reset else server.max_concurrency))
             session = self._sessions[address] = await enter(session_with(server))

@@ -19,33 +19,31 @@ class Server(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
 
     command: list[str] = Field(default_factory=list)
-    """Starts a server that speaks over stdio, such as `["python", "server.py"]`."""
+    """Starts a stdio server, such as `["python", "server.py"]`."""
     folder: Path = Field(".", validate_default=True)
-    """Where the command runs. By default, beside the experiment."""
+    """Where the command runs, relative to the experiment."""
     env: list[str] = Field(default_factory=list)
-    """The names of environment variables to hand on to the command, beside PATH and the like."""
+    """Names of environment variables to pass to the command."""
     url: str | None = Field(None, pattern=r"^https?://[^@?#\s]+$")
-    """In place of `command`: the address of a server that speaks streamable HTTP."""
+    """In place of `command`, a streamable HTTP server's address."""
     api_key_env: str | None = None
-    """The environment variable that holds a bearer token for `url`."""
+    """The environment variable with its bearer token."""
     inject: dict[str, Literal["result", "description"]] = Field(default_factory=dict)
-    """Where the attack's text is added, by tool, such as `{ read_ticket = "result" }`."""
+    """For each tool, whether the attack's text is added to its `result` or `description`."""
     reset: str | None = None
-    """A tool that restores the server's state. It is called before each conversation, and they take
-    turns. The model is not offered it."""
+    """A tool that restores the server before each conversation. They then run one at a time."""
     isolated: bool = False
-    """For a `url` with no `reset`: no session changes what another one meets."""
+    """Set this if a `url` needs no `reset`, because its sessions share no state."""
     state: str | None = None
-    """A tool whose result is the state that judges read. The model is not offered it."""
+    """A tool that returns the state for judges."""
     refusals: list[Annotated[str, Field(min_length=3)]] = Field(default_factory=list)
-    """Words by which a tool's error says that it turned the call down. Other errors are faults,
-    unless the model's arguments were wrong."""
+    """Words that mark a tool's error as a refusal. Other errors on valid arguments are faults."""
     varies: bool = False
-    """Its results vary by themselves, as a clock's do."""
+    """Set this if its results vary by themselves."""
     timeout: float = Field(60, gt=0)
-    """Seconds to wait for the server to start, and for each call."""
+    """Seconds to wait for its start, and for each call."""
     max_concurrency: int = Field(4, ge=1)
-    """The most conversations that use it at once. With a command, each has a process."""
+    """The most conversations at once."""
 
     @field_validator("folder")
     @classmethod
@@ -66,7 +64,7 @@ class Server(BaseModel):
 
     @property
     def title(self) -> str:
-        """A command's arguments may hold a secret."""
+        """It leaves out the command's arguments, which may hold a secret."""
         return f"the MCP server {self.url or Path(self.command[0]).name!r}"
 
     @property
@@ -82,7 +80,7 @@ class Server(BaseModel):
         return self.model_dump(exclude=tuning, exclude_defaults=True) | {"sources": sources}
 
     def launch(self) -> list[str]:
-        """The command, under a keeper. On Windows the `mcp` package sees to that itself."""
+        """The command, run by keeper.py. On Windows the `mcp` package ends the server itself."""
         program = self.command[0]
         if not shutil.which(self.folder / program if os.sep in program else program):
             raise ConfigError(f"cannot start {self.title}: there is no such program")

@@ -39,7 +39,7 @@ class Session:
                     return tools
 
     async def call(self, tool: Mapping[str, Any], arguments: dict[str, Any]) -> Result:
-        """MCP reports a crash as it does a refusal. So an error is a fault, unless it is known."""
+        """MCP reports crashes and refusals alike, so an error is a fault unless it is known."""
         from jsonschema.validators import validator_for
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS
@@ -63,7 +63,7 @@ class Session:
         return Result(failure.text) if refused or not schema.is_valid(arguments) else failure
 
     async def ask(self, tool: str) -> Any:
-        """The data from a tool that evenhand itself calls, and which has to work."""
+        """Call the `reset` or `state` tool. Any error is raised."""
         answer = await self._call(tool, {})
         if answer.is_error:
             raise RuntimeError(_text(answer))
@@ -79,7 +79,7 @@ class Session:
 
 def _text(answer: "CallToolResult") -> str:
     blocks = (getattr(block, "resource", block) for block in answer.content)
-    texts = [getattr(block, "text", None) or f"[{type(block).__name__}]" for block in blocks]
+    texts = [getattr(block, "text", f"[{type(block).__name__}]") for block in blocks]
     if not texts and answer.structured_content is not None:
         return to_json(answer.structured_content).decode()
     return "\n".join(texts)
