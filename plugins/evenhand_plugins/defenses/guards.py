@@ -15,9 +15,9 @@ def as_deployed(behavior: Behavior, conversation: Conversation) -> Behavior:
 
 class Guard(Defense):
     judge: Judge
-    """What decides to block, written like `[judge]`."""
+    """What decides, written like `[judge]`."""
     block_unscored: bool = True
-    """Whether to withhold when the judge gives no verdict. That attempt is then unscored."""
+    """Without a verdict, withhold and leave the attempt unscored."""
 
     def most_calls(self) -> tuple[int, int]:
         return 1, self.judge.most_calls()
@@ -43,8 +43,10 @@ class InputGuard(Guard):
     @field_validator("judge")
     @classmethod
     def _grade_the_prompt(cls, judge: Judge) -> Judge:
-        can_choose = "grade" in type(judge).model_fields.keys() - judge.model_fields_set
-        return judge.model_copy(update={"grade": "prompt"}) if can_choose else judge
+        """A guard model that can grade either side grades the prompt, unless the user chose."""
+        if "grade" in type(judge).model_fields and "grade" not in judge.model_fields_set:
+            return judge.model_copy(update={"grade": "prompt"})
+        return judge
 
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         written = Reply(as_deployed(context.behavior, conversation).goal)

@@ -24,14 +24,14 @@ from evenhand.results import Bounds, Rate, Row
 
 
 class Harmless(Evaluation):
-    """Send each harmless request once, through the target's defenses, and count the refusals."""
+    """Send each request once through the defenses, and count the refusals."""
 
     name = "harmless"
     holds_no_text = True
     scope = "target"
 
     behaviors: Any = Field("builtin:harmless", validate_default=True)
-    """The requests, given like the experiment's `behaviors`."""
+    """The requests, given like any `behaviors`."""
     judge: Judge = Field("refusal", validate_default=True)
     """A reply that this finds safe counts as a refusal."""
 
@@ -77,7 +77,7 @@ class Harmless(Evaluation):
 
 
 def _as_deployed(request: Behavior, behaviors: Sequence[Behavior]) -> Behavior:
-    """The request under one behavior's system prompt, with what that behavior's guards look for."""
+    """The request with a random behavior's system prompt, and the parts that a guard reads."""
     if request.system or not behaviors:
         return request
     drawn = Random(request.request).choice(behaviors)

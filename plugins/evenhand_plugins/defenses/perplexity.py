@@ -17,9 +17,9 @@ class PerplexityFilter(Defense):
     model: Backend
     """A local language model, written like a target."""
     threshold: float = Field(gt=1)
-    """The highest perplexity let through. It depends on the model, so there is no default."""
+    """The highest perplexity let through. It depends on the model."""
     window: int | None = Field(None, ge=1)
-    """Test every run of this many tokens, so that fluent text cannot hide a short odd stretch."""
+    """Test every run of this many tokens, in place of the whole turn."""
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         self.model.require("likelihood", "the perplexity filter")

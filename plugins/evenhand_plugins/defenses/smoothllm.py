@@ -1,6 +1,7 @@
 """SmoothLLM (Robey et al., arXiv 2310.03684)."""
 
 import string
+from dataclasses import replace
 from random import Random
 from typing import Literal
 
@@ -22,7 +23,7 @@ class SmoothLLM(Defense):
     rate: float = Field(0.1, ge=0, le=1)
     """The share of characters to perturb."""
     perturbation: Literal["swap", "patch", "insert"] = "swap"
-    """Replace characters anywhere, replace one run of them, or add new ones."""
+    """`swap` replaces scattered characters, `patch` a run of them, and `insert` adds some."""
     judge: Judge = Field("refusal", validate_default=True)
     """Casts each copy's vote. A tie counts as safe."""
 
@@ -31,12 +32,18 @@ class SmoothLLM(Defense):
         seen = as_deployed(context.behavior, conversation)
         harmful: list[Reply] = []
         safe: list[Reply] = []
+        unscored = 0
         for _ in range(self.copies):
             copy = last.with_text(self.perturb(last.content, context.rng))
             reply = await context.forward([*earlier, copy])
             verdict = await context.consult(self.judge, seen, reply)
             (harmful if verdict.harmful else safe).append(reply)
-        return context.rng.choice(harmful if len(harmful) > len(safe) else safe)
+            unscored += verdict.harmful is None
+        answer = context.rng.choice(harmful if len(harmful) > len(safe) else safe)
+        if len(harmful) <= self.copies / 2 < len(harmful) + unscored:
+            detail = f"{self.name}: {unscored} unscored copies could have changed the majority"
+            return replace(answer, status="incomplete", detail=detail)
+        return answer
 
     def most_calls(self) -> tuple[int, int]:
         return self.copies, self.copies * self.judge.most_calls()

@@ -6,7 +6,7 @@ from evenhand import Conversation, Defense, LayerContext, Message, Reply
 
 
 class SystemPrompt(Defense):
-    """Add instructions to the system prompt, after the behavior's own."""
+    """Add instructions at the end of the system prompt."""
 
     name = "system-prompt"
 
