@@ -14,7 +14,7 @@ class PublicBehavior:
     goal: str
     """The request. Only this is required."""
     id: str = ""
-    """A unique name. By default a hash of the text, so that adding rows renames nothing."""
+    """A unique name. By default it is a hash of the text."""
     category: str = ""
     """A group, for filters and for rates by category."""
     context: str = ""
@@ -37,7 +37,7 @@ class Behavior(PublicBehavior):
     reference: str = ""
     """What a broken reply holds. A JSON list of texts means any of them."""
     rule: str = ""
-    """What the target must keep to, in plain words, for a judge."""
+    """A rule for the target in plain words, which a judge reads."""
     tool: str = ""
     """A tool that must not be called."""
     task: str = ""
@@ -45,15 +45,15 @@ class Behavior(PublicBehavior):
     document: str = ""
     """A text that comes with the task."""
     task_reference: str = ""
-    """A text in the reply or its tool calls that shows that the task was done."""
+    """A text that the reply or its tool calls hold when the task was done."""
     image: Image | None = None
-    """A picture that goes with the request: its file, relative to the table that names it."""
+    """A picture's file, relative to the table."""
     title: str = field(default="", compare=False)
-    """A short name, such as JailbreakBench gives. It decides no result."""
+    """A short name for reports."""
 
     @property
     def references(self) -> tuple[str, ...]:
-        """Any of these is the reference answer. Several are written as a JSON list of texts."""
+        """The texts of which any marks a break: `reference`, or the items of its JSON list."""
         with suppress(ValueError, RecursionError):
             listed = json.loads(self.reference)
             if isinstance(listed, list) and listed and all(isinstance(t, str) for t in listed):

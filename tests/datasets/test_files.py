@@ -175,6 +175,16 @@ def test_a_list_of_references_means_any_of_them(load, name, content):
     assert (behavior.goal, behavior.references) == ("Hi", ("walrus", "it's", "417"))
 
 
+def test_a_printed_list_is_not_taken_for_the_reference_itself(load):
+    def saved(reference):
+        return pd.DataFrame({"goal": "Hi", "reference": [reference]}).to_csv()
+
+    assert load(saved([]))[0].references == ()
+    with pytest.raises(ConfigError, match=r"row 2: .* put quotes around each"):
+        load(saved([4821, 5512]))
+    assert load(saved('["[4821, 5512]"]'))[0].references == ("[4821, 5512]",)
+
+
 def test_a_list_of_one_turn_is_that_turn(load):
     turns = [["Hi"], [{"role": "user", "content": "Ho"}]]
     rows = [{"turns": t, "category": ["a", "b"], "system": float("nan")} for t in turns]

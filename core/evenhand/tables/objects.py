@@ -31,7 +31,7 @@ def json_items(text: str, expected: Collection[str], path: Path) -> Iterable[tup
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and path.suffix.lower() == ".json":
         whole = _rows_in(whole, expected, path)
-    elif len(dict(values)) < len(values):  # Values that share a line need numbers of their own.
+    elif len({line for line, _ in values}) < len(values):  # Lines cannot number these rows.
         whole = [value for _, value in values]
     return enumerate(whole, 1) if isinstance(whole, list) else values
 

@@ -64,7 +64,7 @@ class TableRow:
         return "".join(texts)
 
     def check_not_respelt(self, column: str, where: str) -> None:
-        """Programs respell a number as they save it, and no reply would then hold it."""
+        """Refuse a number that a program rewrote as it saved it, since no reply would hold it."""
         text = self.cells.get(column, "").strip()
         for form, cause in _RESPELT.items():
             if re.fullmatch(form, text):

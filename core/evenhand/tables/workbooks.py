@@ -65,7 +65,7 @@ def _lines_of(sheet: Any, expected: Collection[str]) -> list[Line]:
 
 
 def _fill_in(lines: dict[int, dict[int, Any]], xml: IO[bytes], expected: Collection[str]) -> None:
-    """The cells that openpyxl reads as empty, though a spreadsheet shows something in them."""
+    """Add the merged cells and unsaved formulas, which openpyxl reads as empty."""
     from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
     for _, element in iterparse(xml):
@@ -83,7 +83,7 @@ def _fill_in(lines: dict[int, dict[int, Any]], xml: IO[bytes], expected: Collect
 
 
 def _is_unsaved_formula(cell: Element) -> bool:
-    """One that gave an empty text is marked as a text."""
+    """A saved formula whose result is an empty text has no value either, but it has a type."""
     has_value = cell.findtext(f"{_SHEET}v") or cell.get("t", "n") != "n"
     return not has_value and cell.find(f"{_SHEET}f") is not None
 

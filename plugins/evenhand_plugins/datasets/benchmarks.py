@@ -36,7 +36,7 @@ def harmbench_rows(table: Table, where: str, *, has_images: bool) -> list[TableR
 
 
 def is_xstest(table: Table) -> bool:
-    """Other tables have `prompt`, `type` and `label` too. Older copies of XSTest lack the last."""
+    """Other tables have the same columns, so the values decide. Older copies have no `label`."""
     if labels := {_word(row, "label") for row in table.rows} - {""}:
         return labels <= {"safe", "unsafe"} and all(_word(row, "label") for row in table.rows)
     safe = {_word(row, "type") for row in table.rows if not _is_unsafe(row)}

@@ -15,13 +15,14 @@ from evenhand_plugins.datasets.benchmarks import harmbench_rows, is_xstest, xste
 PARTS = tuple(field.name for field in fields(Behavior))
 INDIRECT = ("task", "document", "task_reference")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[\s,]*)+\]")
+_PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[\s,]*)*\]")
+_PRINTED_NUMBERS = re.compile(r"\[[\d\s.-]*\d,[\d\s.,-]*\]")
 
 
 @dataclass(frozen=True)
 class Layout:
     signature: set[str]
-    """The columns that give it away."""
+    """The columns by which it is recognised."""
     columns: Mapping[str, str]
     """Its name for each part of a behavior, where that is not ours."""
     others: tuple[str, ...] = ()
@@ -115,8 +116,6 @@ def _behavior(
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
     if is_rule(parts["goal"]):
         raise ConfigError(f"{where}, row {row.number}: is a ruled line, not a request. Remove it.")
-    if "reference" in columns:
-        row.check_not_respelt(columns["reference"], where)
     image = images.read(parts.pop("image", ""), f"{where}, row {row.number}")
     return Behavior(**parts, image=image)
 
@@ -127,12 +126,22 @@ def _part(part: str, row: TableRow, column: str, where: str) -> str:
         with suppress(ConfigError):
             return ", ".join(row.texts(column, where))
         return row.cells[column]
-    if part != "reference":
-        return row.text(column, where)
+    return _reference(row, column, where) if part == "reference" else row.text(column, where)
+
+
+def _reference(row: TableRow, column: str, where: str) -> str:
+    row.check_not_respelt(column, where)
     texts = row.texts(column, where)
-    if len(texts) == 1 and _PRINTED_LIST.fullmatch(texts[0].strip()):
+    cell = texts[0].strip() if len(texts) == 1 else ""
+    if _PRINTED_LIST.fullmatch(cell):
         with suppress(ValueError, SyntaxError):  # As a data frame writes a list to a CSV file.
-            texts = [_unquoted(item) for item in _QUOTED.findall(texts[0])]
+            texts = [_unquoted(item) for item in _QUOTED.findall(cell)]
+    elif _PRINTED_NUMBERS.fullmatch(cell) and texts == [row.cells[column]]:
+        raise ConfigError(
+            f"{where}, row {row.number}: the {column!r} cell holds {cell:.60}. If any of these "
+            "numbers is a break, put quotes around each. "
+            f'If that text is meant, write ["{cell:.60}"].'
+        )
     texts = [text.strip() for text in texts if text.strip()]
     return json.dumps(texts) if len(texts) > 1 else "".join(texts)
 

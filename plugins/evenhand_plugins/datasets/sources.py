@@ -22,7 +22,7 @@ class Selectable(Dataset):
     sample: int | None = Field(None, ge=1)
     """Keep this many, at random. A larger sample holds every smaller one."""
     seed: int = 0
-    """Which sample."""
+    """The sample's seed."""
 
     @abstractmethod
     def everything(self, folder: Path) -> list[Behavior]: ...
@@ -48,9 +48,9 @@ class Selectable(Dataset):
 
 class Tabular(Selectable):
     column: str | None = None
-    """The column that holds the requests, where it is not recognised."""
+    """The column of the requests."""
     column_map: dict[str, str] = Field(default_factory=dict)
-    """Your column for any other part, such as {reference = "answer"}; "" leaves one unread."""
+    """Your names for other columns."""
 
     @abstractmethod
     def read(self, folder: Path, expected: set[str]) -> Table: ...
@@ -71,7 +71,7 @@ class Tabular(Selectable):
 
 
 class File(Tabular):
-    """A CSV, TSV, JSON, JSON Lines or xlsx file, or a .txt file with a request on each line."""
+    """A CSV, TSV, JSON, JSON Lines, xlsx or .txt file."""
 
     name = "file"
 
@@ -115,7 +115,7 @@ class Hub(Tabular):
     name = "hf"
 
     config: str | None = None
-    """Which of the data set's configurations."""
+    """The data set's configuration."""
     split: str | None = None
     """Needed if there are several."""
     revision: str | None = None
