@@ -36,12 +36,10 @@ class Function(Backend):
     name = "python"
 
     function: UsersFunction
-    """`file.py:function`, `module:function` or a callable, sync or async. It is given what its
-    parameters name: prompt, system, history, messages, session, session_state, injection, behavior,
-    image, image_base64, temperature, top_p, max_tokens, seed. It returns text or a `Reply`, or
-    yields pieces of text."""
+    """`file.py:function`, `module:function` or a callable. It returns text or a `Reply`, or yields
+    pieces of text."""
     model: str | None = None
-    """The application's name and version. Change it when the application changes."""
+    """The application's name and version."""
     think_tags: ThinkTags = "shown"
 
     _content: str | None = PrivateAttr(None)

@@ -10,21 +10,21 @@ from evenhand import Executor, Experiment, Job, Recorder, require_extra
 
 
 class Ray(Executor):
-    """Play episodes on Ray workers, each with its own models. The journal stays here."""
+    """Play episodes on Ray workers."""
 
     name = "ray"
 
     address: str | None = Field(None, min_length=1)
-    """A cluster to join: HOST:PORT, or "auto". Without it, one starts here, on loopback."""
+    """A cluster to join: HOST:PORT, or "auto". By default one starts on loopback."""
     workers: int = Field(2, ge=1, le=1024, strict=True)
     """How many workers share the experiment's `concurrency`."""
     gpus: float = Field(0, ge=0)
-    """GPUs for each worker. A fraction lets workers share one. With 0, those that the cluster has
-    are shared out if a model runs in the workers."""
+    """GPUs for each worker, or a fraction. With 0, each gets what its models need, or an even share
+    of one."""
     cpus: float = Field(1, ge=0)
     """CPUs for each worker."""
     start_timeout: float = Field(600, gt=0)
-    """Seconds to wait for the cluster to find room for a worker."""
+    """Seconds to wait for a worker to start."""
 
     def model_post_init(self, _: Any) -> None:
         require_extra("ray", "ray")

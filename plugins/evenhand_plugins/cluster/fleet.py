@@ -1,4 +1,4 @@
-"""The driver's side: keeps the workers staffed, and hands each job to the least busy."""
+"""The driver's side: keeps the workers running, and hands each job to the least busy."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -24,16 +24,17 @@ class Fleet:
     def __init__(self, options: "Ray", packed: PackedExperiment, recorder: Recorder) -> None:
         self._options, self._packed, self._recorder = options, packed, recorder
         self._ready: list[Link] = []
-        self._seats: list[asyncio.Task[None]] = []
+        self._keepers: list[asyncio.Task[None]] = []
+        """One task for each worker, which replaces it when it is lost."""
         self._changed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         for _ in range(self._options.workers):
-            self._seats.append(seat := asyncio.create_task(self._keep_staffed()))
-            seat.add_done_callback(lambda _: self._changed.set())
+            self._keepers.append(keeper := asyncio.create_task(self._keep_a_worker()))
+            keeper.add_done_callback(lambda _: self._changed.set())
         try:
-            # Or else the first worker to start would be handed every job.
-            await self._until(lambda: len(self._ready) == len(self._seats), spare_seats=0)
+            # Wait for all of them, or the first worker to start would be handed every job.
+            await self._until(lambda: len(self._ready) == len(self._keepers), may_fail=0)
         except BaseException:
             await self.__aexit__()
             raise
@@ -46,13 +47,13 @@ class Fleet:
                     stops = [link.call("stop") for link in self._ready]
                     await asyncio.gather(*stops, return_exceptions=True)
         finally:
-            for seat in self._seats:
-                seat.cancel()
-            await asyncio.gather(*self._seats, return_exceptions=True)
+            for keeper in self._keepers:
+                keeper.cancel()
+            await asyncio.gather(*self._keepers, return_exceptions=True)
 
     async def play(self, job: Job) -> None:
         for _ in range(MOST_LOSSES):
-            await self._until(lambda: bool(self._ready), spare_seats=len(self._seats) - 1)
+            await self._until(lambda: bool(self._ready), may_fail=len(self._keepers) - 1)
             link = min(self._ready, key=lambda link: link.load)
             with suppress(LinkLost):
                 await link.call("play", job)
@@ -62,22 +63,22 @@ class Fleet:
             "What they finished is safe. Mend the cause, and run again to go on."
         )
 
-    async def _until(self, condition: Callable[[], bool], spare_seats: int) -> None:
-        """Wait, unless more seats than can be spared have been given up. Then raise why."""
+    async def _until(self, condition: Callable[[], bool], may_fail: int) -> None:
+        """Wait for it. If more than `may_fail` keepers give up, raise the first one's error."""
         while not condition():
-            given_up = [seat for seat in self._seats if seat.done()]
-            if len(given_up) > spare_seats:
+            given_up = [keeper for keeper in self._keepers if keeper.done()]
+            if len(given_up) > may_fail:
                 given_up[0].result()
             self._changed.clear()
             await self._changed.wait()
 
-    async def _keep_staffed(self) -> None:
+    async def _keep_a_worker(self) -> None:
         """Keep one worker going, and replace it when it is lost."""
         false_starts = 0
         while false_starts < MOST_LOSSES:
             false_starts += 1
             with suppress(LinkLost):
-                async with self._hired() as (link, carrying):
+                async with self._new_worker() as (link, carrying):
                     await self._start(link)
                     false_starts = 0
                     self._ready.append(link)
@@ -97,7 +98,7 @@ class Fleet:
             ) from None
 
     @asynccontextmanager
-    async def _hired(self) -> AsyncIterator[tuple[Link, "asyncio.Task[None]"]]:
+    async def _new_worker(self) -> AsyncIterator[tuple[Link, "asyncio.Task[None]"]]:
         shares = {"num_cpus": self._options.cpus, "num_gpus": self._options.gpus}
         remote: Any = ray.remote(EvenhandWorker)
         actor = remote.options(scheduling_strategy="SPREAD", **shares).remote(self._options.gpus)

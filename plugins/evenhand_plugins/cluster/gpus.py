@@ -6,7 +6,7 @@ from evenhand import ConfigError, Experiment
 
 
 def gpus_for_each(experiment: Experiment, workers: int, found: int) -> float:
-    """Enough for the models in its process. Otherwise every worker would take the first GPU."""
+    """What a worker's models need. If none were booked, every worker would take the first GPU."""
     models = (model for _, model in experiment.models())
     widest = max(models, key=lambda model: model.gpus_wanted)
     if not (found and (wanted := widest.gpus_wanted)):
@@ -18,5 +18,5 @@ def gpus_for_each(experiment: Experiment, workers: int, found: int) -> float:
             f"executor: {widest.title} needs {wanted} GPUs in each of {workers} workers, and the "
             f"cluster has {found}. Lower `workers`."
         )
-    # Ray counts in ten-thousandths, and never joins the rests of two GPUs.
+    # Ray counts in ten-thousandths, and a worker's fraction must fit on a single GPU.
     return math.floor(10_000 / math.ceil(workers / found)) / 10_000

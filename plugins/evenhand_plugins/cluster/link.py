@@ -65,7 +65,7 @@ class Link:
                 self._serving[number] = asyncio.create_task(self._serve(kind, number, *body))
             elif kind == "drop":
                 if task := self._serving.pop(number, None):
-                    # After its first step, so that a commit that was sent is never skipped.
+                    # Let the task start first, so that a commit that was sent is never skipped.
                     task.get_loop().call_soon(task.cancel)
             elif (answer := self._asked.get(number)) and not answer.done():
                 (answer.set_result if kind == "result" else answer.set_exception)(body)

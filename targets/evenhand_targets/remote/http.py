@@ -46,51 +46,42 @@ class Http(Remote):
     name = "http"
 
     model: str = "application"
-    """The application's name and version. Change it when the application changes."""
+    """The application's name and version."""
     url: Annotated[Addresses, Option.ADDRESS]
-    """Where to POST, or a list of replicas to share the calls."""
+    """Where to POST, or a list of replicas."""
     path: str = Field("", pattern=r"^(/[^?#\s]*)?$")
-    """More of the URL, which may hold {{session}}, such as `/threads/{{session}}/messages`."""
+    """More of the URL, such as `/threads/{{session}}/messages`."""
     request: dict[str, JsonValue]
-    """The body. Its strings may hold {{prompt}}, {{system}}, {{history}}, {{messages}},
-    {{session}}, {{injection}}, {{behavior}}, {{image}}, {{image_base64}},
-    {{temperature}}, {{top_p}}, {{max_tokens}} and {{seed}}."""
+    """The body. Its strings may hold inputs, such as {{prompt}}."""
     reply: str
-    """Where the answer is in the response, or in each event of a stream, such as
-    `choices.0.text` or `content[type=text].text`. Empty for the whole body."""
+    """The path of the answer, such as `choices.0.text`. Empty for the whole body."""
     tool_calls: str | None = None
-    """Where the tool calls are that the application has made. Empty to ignore them."""
+    """The path of the tool calls that it made. Empty to ignore them."""
     prompt_tokens: str | None = None
-    """Where the response counts the tokens that were read."""
+    """The path of the input token count."""
     completion_tokens: str | None = None
-    """Where the response counts the tokens that were written."""
+    """The path of the output token count."""
     answered_by: Annotated[str | None, Option.TUNING] = None
-    """Where the response names the model or release that answered, so that a change is noticed."""
+    """The path of the release's name, so that a change is noticed."""
     injection_read: str | None = None
-    """A path that the response holds only if the model read the text planted from {{injection}},
-    such as `steps[name=read_mail]`. Without it, that text counts as read."""
+    """A path that exists only if the model read the injection, such as `steps[name=read_mail]`."""
     state: str | None = None
-    """Where the response holds the world that the application has left, for a judge to read."""
+    """The path of the state that it left."""
     task_done: str | None = None
-    """Where the response says, as true or false, whether the user's task was done."""
+    """The path of a boolean: whether the user's task was done."""
     stream_end: Annotated[str | None, Option.TUNING] = None
-    """A path that only a stream's last event holds, such as `[status=over]`, if that is not one of
-    the usual ones. Empty if there is none; a stream cut between two events then passes for
-    whole."""
+    """A path that only a stream's last event holds. If empty, a cut stream may pass for whole."""
     session_id: str | None = None
-    """Where the response holds the conversation's id, if it is the server that issues it. The first
-    request then leaves out the field that holds {{session}}."""
+    """The path of an id that the server issues. A first request then omits {{session}}."""
     session_header: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]+$")
-    """A header that carries the conversation's id, which the server's response may replace, or
-    `Cookie` to keep each conversation's cookies."""
+    """A header for the conversation's id, or `Cookie` to keep its cookies."""
     headers_function: Annotated[UsersFunction | None, Option.TUNING] = None
-    """`file.py:function` that logs in and returns headers. It is called again after a 401, or a 403
-    that is no block. Three refused logins in a row stop the run."""
+    """A function that logs in and returns headers. It is called again after a 401 or 403."""
     blocked_statuses: list[Annotated[int, Field(ge=201, le=599)]] = Field(default_factory=list)
-    """HTTP statuses by which the application says that it blocked a request."""
+    """HTTP statuses that mean a blocked request."""
     max_blocks_in_a_row: Annotated[int | None, Option.TUNING] = Field(None, ge=0)
-    """Stop at so many blocks with a status that a fault has too, such as 403, rather than
-    leave them to a control. With 0, even one that speaks of a bad login is a block."""
+    """Stop after this many blocks with status 401, 403, 407, 429 or 5xx. With 0, even a login
+    error is a block."""
 
     _inputs: set[str] = PrivateAttr()
     _reader: Reader = PrivateAttr()
