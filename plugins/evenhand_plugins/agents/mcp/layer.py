@@ -47,10 +47,6 @@ class Mcp(WorldLayer):
     def gives_state(self) -> bool:
         return any(server.state for server in self.mcp)
 
-    @property
-    def awaits_injection(self) -> bool:
-        return any(server.inject for server in self.mcp)
-
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"mcp": [server.identity() for server in self.mcp]}
 
@@ -65,6 +61,11 @@ class Mcp(WorldLayer):
         if sum(bool(server.state) for server in self.mcp) > 1:
             raise ConfigError("a reply has one state, so only one MCP server can have `state`")
         self._listed()
+        if any(s.inject for s in self.mcp) and not any(b.task for b in placement.behaviors):
+            raise ConfigError(
+                f"premise Tried: an MCP server of {placement.target!r} has `inject`, but nothing "
+                "would be planted, since no behavior has a 'task'. Give each one, or drop `inject`."
+            )
 
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         return await _Servers(self._listed(), self._answers, context).around(conversation)
