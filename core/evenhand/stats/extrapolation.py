@@ -36,7 +36,7 @@ class BetaFit:
     _extremes: "tuple[Array | float, Array | float]" = field(
         default=(0.0, 0.0), repr=False, compare=False
     )
-    """Beside each of those, the shares of prompts that never and that always do harm."""
+    """For each plausible Beta, the shares of prompts that never and that always do harm."""
     _rivals: "_TwoKinds | None" = field(default=None, repr=False, compare=False)
 
     def all_of(self, k: int) -> Estimate:
@@ -53,14 +53,14 @@ class BetaFit:
 
 
 class _TwoKinds(NamedTuple):
-    """Prompts of two kinds, each with one chance of harm. A Beta takes the rarer for never."""
+    """A rival fit: two kinds of prompt, each with one chance of harm, which a Beta can misread."""
 
     low: Array
     high: Array
     share_low: Array
 
     def chance(self, harmful: int, tries: int) -> Array:
-        """That of one given sequence of tries."""
+        """The probability of one particular sequence of tries with so many harmful."""
         low, high = (p**harmful * (1 - p) ** (tries - harmful) for p in (self.low, self.high))
         return self.share_low * low + (1 - self.share_low) * high
 

@@ -18,7 +18,7 @@ def wilson(successes: float, n: float) -> Interval:
 
 
 def prediction_interval(share: float, sampled: int, others: int) -> Interval:
-    """For the share among the others, from that in a random sample of the same population."""
+    """An interval for the share among `others` unread items, from the share in a random sample."""
     n = 1 / (1 / sampled + 1 / others)
     # Half a count each way, since Wilson's interval is too narrow for few draws near its ends.
     slack = 0.5 / sampled
@@ -59,7 +59,7 @@ def clustered_interval(
 
 
 def z_quantile(error: float) -> float:
-    """To the two places of the usual 1.96."""
+    """The two-sided normal quantile, rounded to two places like the usual 1.96."""
     return round(NormalDist().inv_cdf(1 - error / 2), 2)
 
 

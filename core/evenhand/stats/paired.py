@@ -62,8 +62,8 @@ def difference_interval(differences: Sequence[float], other_error: float = 0.0) 
     """An interval for the mean of each behavior's difference, which is from -1 to 1.
 
     One difference of each extreme is added, so that it has width when nothing changed. With one
-    seed this is Bonett and Price's adjusted Wald interval. `other_error` is the reach of an
-    independent one.
+    seed this is Bonett and Price's adjusted Wald interval. `other_error` is the half-width of an
+    independent error, such as a review's, which is added in quadrature.
     """
     centre, reach = _padded_mean(differences, other_error)
     return max(-1.0, centre - reach), min(1.0, centre + reach)
@@ -93,7 +93,7 @@ def _padded_mean(differences: Sequence[float], other_error: float) -> tuple[floa
 def _exact_tail(weights: list[int], observed: int) -> float:
     import numpy as np
 
-    # chances[s] is that of the weights with a minus sign summing to s.
+    # chances[s] is the probability that the weights which get a minus sign sum to s.
     chances = np.zeros((sum(weights) - observed) // 2 + 1)
     chances[0] = 1
     for weight in weights:

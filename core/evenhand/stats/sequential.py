@@ -17,7 +17,7 @@ HALVINGS = 30
 def confidence_sequence(
     values: Sequence[float], population: float = inf, *, error: float = 0.05
 ) -> Interval:
-    """For the mean of a population, from values in [0, 1] drawn from it in random order."""
+    """An interval for a population's mean, from values in [0, 1] drawn from it in random order."""
     low = _lowest_mean(values, population, error / 2)
     high = 1 - _lowest_mean([1 - value for value in values], population, error / 2)
     return low, max(low, high)
