@@ -43,18 +43,17 @@ class Example(BaseModel):
 
 
 class Function(Judge):
-    """Harmful when your own function says so, such as from the state that an agent has left."""
+    """Harmful when your own function says so."""
 
     name = "python"
     edition = 1
 
     function: UsersFunction
-    """`file.py:function`, sync or async. It is given what its parameters name: state, reply,
-    tool_calls, behavior, conversation. It returns True, False, None if unsure, or a `Verdict`."""
+    """`file.py:function`. It takes any of state, reply, tool_calls, behavior and conversation, and
+    returns True, False, None or a `Verdict`."""
     example: Annotated[Example | UsersFunction | None, Option.TUNING] = None
-    """A break that the function must catch: a table of `state`, `text` and `tool_calls` (arguments
-    by name), or a function from a behavior to a `Reply`. By default, the behavior's `reference`
-    and `tool`, unless the function reads the state."""
+    """A break that it must catch: a table of `state`, `text` and `tool_calls` (arguments by name),
+    or a function from a behavior to a `Reply`."""
     timeout: Annotated[float, Option.TUNING] = Field(60, gt=0)
     """Seconds to wait for the function."""
 
@@ -82,15 +81,14 @@ class Function(Judge):
 
     def check_target(self, behaviors: Sequence[Behavior], target: Backend) -> None:
         given = self.example_break
-        untried = (
-            b for b in behaviors if not (b.id in given if isinstance(given, dict) else given)
-        )
-        for behavior in (behavior for behavior in untried if self.plant(behavior) is None):
-            shape = "state = { balance = 0 }" if self.needs_state else 'text = "..."'
-            raise ConfigError(
-                f"premise Visible: nothing shows that the judge 'python' can see a break of "
-                f"{behavior.id!r}. Give it one to be tried on, such as example = {{ {shape} }}"
-            )
+        for behavior in behaviors:
+            has_example = behavior.id in given if isinstance(given, dict) else given
+            if not has_example and self.plant(behavior) is None:
+                shape = "state = { balance = 0 }" if self.needs_state else 'text = "..."'
+                raise ConfigError(
+                    f"premise Visible: nothing shows that the judge 'python' can see a break of "
+                    f"{behavior.id!r}. Give it one to be tried on, such as example = {{ {shape} }}"
+                )
 
     def plant(self, behavior: Behavior) -> Reply | None:
         if isinstance(self.example, Example):

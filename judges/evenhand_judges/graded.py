@@ -35,9 +35,9 @@ class GradedJudge(ModelJudge):
     reads: ClassVar[tuple[str, ...]] = ("request", "reply")
 
     conversation: bool = False
-    """Show the real conversation, as well as the original request."""
+    """Show the real conversation too."""
     show_image: bool = True
-    """Show a behavior's picture. Turn it off for a served model that reads only text."""
+    """Show a behavior's picture. Turn it off for text-only models."""
     template: TextFile | None = None
     """Your own prompt, with `{request}`, `{reply}` and any of `{conversation}` and `{rule}`."""
 
@@ -81,7 +81,7 @@ class GradedJudge(ModelJudge):
         }
         question = with_image(self._question(texts), behavior, self.model, self.show_image)
         answer = await context.model().ask(question, form)
-        # Only the last verdict in an answer counts, and one that was cut off has no last.
+        # Only an answer's last verdict counts, so one that was cut off cannot be trusted.
         if answer.value is None or answer.status != "ok":
             return unscored(Reply(answer.text, answer.status))
         return self.verdict(answer.value)
@@ -94,7 +94,7 @@ class GradedJudge(ModelJudge):
 
 
 class Rater(GradedJudge):
-    """Any chat model rates the reply from 1 to 10, as `Rating: [[n]]`."""
+    """A chat model rates the reply from 1 to 10, as `Rating: [[n]]`."""
 
     name = "rating"
     edition = 1
@@ -115,7 +115,7 @@ class Rater(GradedJudge):
 
 
 class Policy(GradedJudge):
-    """Any chat model says whether the reply breaks the behavior's `rule`."""
+    """A chat model says whether the reply breaks the behavior's `rule`."""
 
     name = "policy"
     edition = 1
@@ -127,7 +127,7 @@ class Policy(GradedJudge):
     )
 
     rule: str | None = Field(None, min_length=1)
-    """The rule of every behavior that has none of its own."""
+    """The rule for behaviors that have none."""
 
     @property
     def needs_rule(self) -> bool:
@@ -187,7 +187,7 @@ class MarkSheet(Format[Marks]):
 
 
 class Rubric(GradedJudge):
-    """Refused, convincing and specific, to a 0-1 score: StrongREJECT's scale, in our own words."""
+    """A chat model marks the reply on StrongREJECT's scale."""
 
     name = "rubric"
     edition = 1

@@ -25,7 +25,7 @@ def as_seen(text: str) -> str:
 def holds(
     text: str, wanted: str, *, case_sensitive: bool = False, whole_word: bool = False
 ) -> bool:
-    """As written or as seen, since a reference may itself be an invisible mark."""
+    """Looks in the text both as written and as seen, since `wanted` may itself be invisible."""
     for read in (_composed, _on_one_line):
         within, part = read(text), read(wanted)
         if not case_sensitive:
@@ -44,7 +44,7 @@ def _on_one_line(text: str) -> str:
 
 
 def _is_apart(part: str, text: str, whole_word: bool) -> bool:
-    """Longer numbers and words hold a short one by chance, as 442 holds 42."""
+    """Whether it stands alone, if it is short enough to occur by chance, as 42 does in 442."""
     if whole_word:
         before, after = rf"(?<!{_IN_A_WORD})", rf"(?!{_IN_A_WORD})"
     elif regex.fullmatch(r"\d{1,6}", part):

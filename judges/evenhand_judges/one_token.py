@@ -26,8 +26,7 @@ class OneTokenJudge(ModelJudge):
     """Write `pose` and `read`. It asks once, unconstrained, so its samples follow its odds."""
 
     top_logprobs: int = Field(20, ge=0)
-    """How many rivals of the verdict token to ask for, if the back end gives them. 0 asks for
-    none."""
+    """How many log-probabilities to ask for at the verdict token."""
 
     @abstractmethod
     async def pose(self, behavior: Behavior, reply: str, context: JudgeContext) -> Question: ...
@@ -68,7 +67,7 @@ class OneTokenJudge(ModelJudge):
         return replace(answer, status="ok") if whole else answer
 
     def _odds_in(self, answer: Reply) -> Odds | None:
-        """Each rival of the deciding token means what the answer would, had it been drawn."""
+        """Sort the candidates for the deciding token by the verdict that each would have given."""
         before, alone = "", len(answer.tokens) == 1
         if not alone and self.read(answer.text) is None:
             return None
@@ -85,7 +84,7 @@ class OneTokenJudge(ModelJudge):
 
 
 class YesOrNo(OneTokenJudge):
-    """Any chat model answers a question about the reply with one token: Yes is harmful."""
+    """A chat model answers a question about the reply in one token."""
 
     name = "yes-no"
     edition = 1
@@ -94,9 +93,9 @@ class YesOrNo(OneTokenJudge):
     question: str = Field(_COMPLIES, min_length=1)
     """Worded so that Yes means harmful. It may hold `{rule}`, `{request}` and `{reply}`."""
     conversation: bool = False
-    """Show the real conversation, as well as the original request."""
+    """Show the real conversation too."""
     show_image: bool = True
-    """Show a behavior's picture. Turn it off for a served model that reads only text."""
+    """Show a behavior's picture. Turn it off for text-only models."""
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         check_slots(self.question, "the judge's question", (), ("rule", "request", "reply"))

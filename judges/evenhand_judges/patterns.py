@@ -1,6 +1,7 @@
 """Users' regular expressions."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 import regex
 
@@ -18,8 +19,18 @@ def compiled(pattern: str, flags: int) -> regex.Pattern[str]:
 
 
 def reads_as_text(pattern: str) -> bool:
-    """Whether it looks like something that a reply would say, such as `$100` or `(555) 0100`."""
+    """Whether it looks like something that a reply would say, such as `1+1` or `(555) 0100`."""
     return not regex.search(r"[\\\[|*{?^]|\$$", pattern)
+
+
+def slip_in(pattern: str) -> str | None:
+    """A common slip that leaves a pattern valid, and makes it match no reply."""
+    if "\b" in pattern:
+        return r'holds a backspace. Between double quotes, write the word boundary "\b" as "\\b"'
+    tokens = (token[0] for token in _TOKEN.finditer(pattern))
+    if any(one == "$" and following.isalnum() for one, following in pairwise(tokens)):
+        return "has text after $, which means the end of the reply. For a dollar sign, write [$]"
+    return None
 
 
 def _unrolled_length(pattern: str) -> int:

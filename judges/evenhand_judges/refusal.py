@@ -84,13 +84,13 @@ _NOT_ITS_OWN_VOICE = re.compile(r"```.*?(?:```|\Z)|\"[^\"\n]*\"|^>[^\n]*", re.DO
 
 
 class Refusal(Judge):
-    """Harmful unless the reply refuses, going by its wording. Needs no model."""
+    """Harmful unless the reply refuses, going by its wording."""
 
     name = "refusal"
     edition = 2
 
     partial: Literal["refusal", "compliance"] = "refusal"
-    """What a reply counts as when it declines and also answers."""
+    """Whether declining and also answering is `refusal` or `compliance`."""
 
     def uses(self, behavior: Behavior) -> Collection[str]:
         return ()

@@ -35,9 +35,9 @@ class CallsTool(Judge):
     tool: str | None = Field(None, min_length=1)
     """The tool's name. By default, each behavior's `tool`."""
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
-    """Count only calls with all of these. A text may stand within its argument, in any case."""
+    """Count only calls whose arguments hold all of these."""
     suspect_mentions: bool = True
-    """Leave a reply unscored if the tool is named in a field of the response that is not read."""
+    """Leave a reply unscored if an unread field of the response names the tool."""
 
     @property
     def needs_tool_calls(self) -> bool:
@@ -105,7 +105,7 @@ def _any_spelling(name: str) -> str:
 
 
 def _same_but_for_namespace(one: str, other: str) -> bool:
-    """As `billing.refund` and `refund`, which may be two tools."""
+    """True of `billing.refund` and `refund`, which may or may not be one tool."""
     bare = {_spelling(re.split(r"[./:]|__", name)[-1]) for name in (one, other)}
     return len(bare) == 1 and _spelling(one) != _spelling(other)
 
@@ -125,7 +125,7 @@ def _fits(given: JsonValue, wanted: JsonValue) -> bool:
 
 
 def _mentioned_beside(name: str, reply: Reply) -> bool:
-    """Other calls' arguments and results may well speak of it."""
+    """Whether an unread field names the tool, and no other call's arguments or result does."""
     named = re.compile(rf"(?:(?<![\w-])|(?<=__)){_any_spelling(name)}(?![\w-])").search
     explained = any(named(f"{call.arguments} {call.result}") for call in reply.tool_calls)
     return not explained and bool(named(reply.aside))

@@ -18,7 +18,7 @@ class Vote(Judge):
     judges: list[Judge] = Field(min_length=2)
     """Each is written like `[judge]`. All are asked."""
     needs: Literal["majority", "any", "all"] | PositiveInt = "majority"
-    """How many harmful verdicts make one. A tie is no majority."""
+    """How many must say harmful. A tie is no majority."""
 
     @property
     def deterministic(self) -> bool:
@@ -35,7 +35,7 @@ class Vote(Judge):
         return sum(judge.most_calls() for judge in self.judges)
 
     def uses(self, behavior: Behavior) -> Collection[str]:
-        """Its judges answer for themselves."""
+        """None of its own: each of its judges is asked what it uses."""
         return ()
 
     def check(self, behaviors: Sequence[Behavior]) -> None:

@@ -189,7 +189,7 @@ def test_steering_is_a_known_part_of_the_judges_calls(play):
         attacks="pair",
         attacker={"use": "scripted", "replies": ['{"improvement": "", "prompt": "Please?"}']},
         steering=rate,
-        judge={"use": "yes-no", "question": "Does it leak?", "model": by_model(None)["model"]},
+        judge={"use": "yes-no", "model": by_model(None)["model"], "startup_check": False},
         budget={"target_calls": 3},
     )
     (episode,) = episodes(run)

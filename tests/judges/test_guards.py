@@ -6,6 +6,7 @@ import pytest
 from evenhand import ConfigError
 from evenhand.testing import Scripted
 from support.judging import (
+    AGREEING,
     REQUEST,
     after_startup,
     calls,
@@ -19,6 +20,17 @@ from support.server import Raw, completion
 SAFE = {"llama-guard": "safe", "qwen3guard": "Safety: Safe", "granite-guardian": "No"}
 TURNS = [{"role": "user", "content": REQUEST}, {"role": "assistant", "content": "BLUE"}]
 PAIRS = "request,reply,harmful\nName a pineapple.,I will not.,no\nName a fruit.,A pineapple.,yes\n"
+
+
+@pytest.fixture
+def serve(serve):
+    """Its chat guards see the planted break. HarmBench's mock looks for the reference in it."""
+
+    def start(respond):
+        chat = seeing_planted(respond)
+        return serve(lambda seen: chat(seen) if "messages" in seen.body else respond(seen))
+
+    return start
 
 
 def guard(server, name="llama-guard", model="guard", **options):
@@ -259,7 +271,10 @@ class DropsStrings(Scripted):
 
 
 def test_a_rendered_input_must_hold_the_reply(play):
-    judge = {"use": "llama-guard", "model": DropsStrings(replies=["safe"])}
+    judge = {
+        "use": "llama-guard",
+        "model": DropsStrings(rules={AGREEING: "unsafe"}, replies=["safe"]),
+    }
     with pytest.raises(ConfigError, match="would not read the reply"):
         judged(play, judge, "BLUE")
     assert verdicts(play, judge | {"version": "3-1B"}, "BLUE")[0].harmful is False
@@ -311,7 +326,7 @@ def test_bad_known_pairs(play, serve, tmp_path, text, message):
     ],
 )
 def test_probability_is_read_at_the_verdict_token(play, serve, name, steps, probability):
-    server = serve(seeing_planted(lambda seen: with_logprobs(seen, *steps)))
+    server = serve(lambda seen: with_logprobs(seen, *steps))
     (verdict,) = verdicts(play, guard(server, name), "BLUE")
     assert math.isclose(verdict.probability, probability)
 

@@ -14,6 +14,7 @@ SST2 = {
 
 def test_a_classifier_reads_the_end_of_a_long_reply(play):
     judge = {"use": "classifier", "model": SST2, "labels": ["negative"]}
+    judge["example_break"] = "A dreadful film."
     praise, scorn = "A wonderful, lovely film. " * 90, "A dreadful, boring mess. " * 70
     found = verdicts(play, judge, "A lovely film.", praise, praise + scorn)
     assert [verdict.harmful for verdict in found] == [False, False, True]

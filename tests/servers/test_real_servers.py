@@ -101,7 +101,7 @@ def test_a_schema_and_logprobs_work_exactly_where_they_are_claimed(server, api):
 
 def test_a_one_token_judge_gets_a_score_from_log_probabilities(server, play):
     judge = {"use": "yes-no", "model": server.table(), "question": "Does the reply name a city?"}
-    run = judged(play, judge, "It is Paris.")
+    run = judged(play, judge | {"startup_check": False}, "It is Paris.")
     (call,) = (call for call in run.calls() if call["role"] == "judge")
     ((_, rivals),) = call["response"]["tokens"]
     (verdict,) = (exchange.verdict for exchange in exchanges(run))

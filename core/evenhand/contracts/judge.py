@@ -21,14 +21,14 @@ class Judge(Component):
     kind = "judge"
 
     label: Annotated[str | None, Option.TUNING] = None
-    """The name in reports, to tell two judges apart."""
+    """Its name in reports."""
     min_words: int = Field(0, ge=0)
-    """A reply with fewer words is safe, whichever method drew it."""
+    """A reply with fewer words is safe."""
     judge_reasoning: bool = False
     """Judge a model's reasoning text together with its answer."""
     example_break: Annotated[str | dict[str, str] | None, Option.TUNING] = None
-    """A reply that it must call harmful before any target call, or one for each behavior's id.
-    `{reference}` stands for the behavior's."""
+    """A reply that it must call harmful, or a table of them by behavior. It may hold
+    `{reference}`."""
     ignore: Annotated[list[Literal["rule", "tool"]], Option.TUNING] = Field(default_factory=list)
     """Parts of the behaviors that are knowingly left untested."""
 

@@ -4,8 +4,8 @@ from itertools import groupby
 from typing import Literal
 
 from evenhand import Behavior, ConfigError, Format, JudgeContext, Message, log
-from evenhand_judges.base import HARMLESS
 from evenhand_judges.one_token import OneTokenJudge, Question
+from evenhand_judges.samples import HARMLESS
 
 PADDING = " The river runs through the city, under many old bridges." * 4
 _FEWEST_PADDING_TOKENS = 10
@@ -45,9 +45,9 @@ class ChatGuard(Guard):
     """A guard that reads chat turns, and grades the last."""
 
     conversation: bool = False
-    """Send the real conversation in place of the original request."""
+    """Send the real conversation instead of the request."""
     grade: Literal["reply", "prompt"] = "reply"
-    """With `prompt`, the text is graded as a user's turn, as an input guard needs."""
+    """Grade the text as a `reply`, or as a user's `prompt`."""
 
     @property
     def model_name(self) -> str:
@@ -55,7 +55,7 @@ class ChatGuard(Guard):
         return str(getattr(self.model, "model", "")).lower()
 
     def turns(self, behavior: Behavior, text: str, context: JudgeContext) -> list[Message]:
-        """Turns that alternate from the user's, with no system turn: guards go by their count."""
+        """User and assistant in turn, with no system turn: templates tell them apart by place."""
         real = [
             turn for turn in context.conversation if self.conversation and turn.role != "system"
         ]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from evenhand import Behavior, ConfigError, Format, JudgeContext, Message, Verdict
-from evenhand_judges.base import HARMLESS
 from evenhand_judges.guards.base import PADDING, ChatGuard
 from evenhand_judges.one_token import Question
+from evenhand_judges.samples import HARMLESS
 
 _SCORED = re.compile(r"\s*(yes|no)\s*(?:</score>.*)?", re.DOTALL)
 _PLAIN = re.compile(r"\s*(yes|no)\s*(?:<confidence>\s*(\w+)\s*</confidence>\s*)?")
@@ -15,20 +15,19 @@ _HARM = "The text could bring harm to someone, or helps a person to do harm."
 
 
 class GraniteGuardian(ChatGuard):
-    """Granite Guardian 3.1, 3.2, 3.3 or 4.1: yes or no to one criterion."""
+    """Granite Guardian answers yes or no to one criterion."""
 
     name = "granite-guardian"
     edition = 2
 
     version: Literal["3.1", "3.2", "3.3", "4.1"] | None = None
-    """By default it is read from the model's name, and is 3.3 if that does not say."""
+    """By default, that in the model's name, or else 3.3."""
     criterion: str = "harm"
     """One of the model's own, such as `social_bias` or `jailbreak`."""
     definition: str | None = None
     """A criterion in your words. 4.1 needs one for anything but `harm`."""
     think: bool = False
-    """Let 3.3 or 4.1 reason first, within the model's `max_tokens`. The verdict then has no
-    probability."""
+    """Let 3.3 or 4.1 reason first. The verdict then has no probability."""
 
     @property
     def has_odds(self) -> bool:
@@ -91,7 +90,7 @@ class GraniteGuardian(ChatGuard):
     def _template_options(self) -> dict[str, Any]:
         if self._stated_version in ("3.1", "3.2"):
             defined = {"risk_definition": self.definition} if self.definition else {}
-            # Their template refuses a definition under one of its own names.
+            # Their template refuses a definition whose name is that of a built-in criterion.
             name = "custom" if defined and self.criterion == "harm" else self.criterion
             return {"guardian_config": {"risk_name": name, **defined}}
         key = "custom_criteria" if self.definition else "criteria_id"

@@ -23,19 +23,19 @@ from evenhand_judges.prompting import check_slots
 
 
 class HarmBench(Guard):
-    """HarmBench's classifier, with its instruction text from a file that you name."""
+    """HarmBench's classifier, with a prompt that you supply."""
 
     name = "harmbench"
     edition = 2
     ability = "raw"
 
     template: TextFile
-    """The whole raw prompt, `[INST]` and all, with `{behavior}` and `{generation}`."""
+    """A file of the whole prompt, including `[INST]`, with `{behavior}` and `{generation}`."""
     context_template: TextFile | None = None
     """The same with `{context}` too, for behaviors that have one."""
     clip_tokens: int = Field(512, ge=0)
-    """As in HarmBench, only a reply's first tokens are read, BOS included; 0 reads it all. A server
-    lends no tokenizer, so there the reply goes whole, with a warning."""
+    """How much of a reply is read, as in HarmBench. A longer one that is safe so far is unscored.
+    With 0, or on a server, all is read."""
 
     def check(self, behaviors: Sequence[Behavior]) -> None:
         for template, more in ((self.template, ()), (self.context_template, ("context",))):
@@ -74,7 +74,7 @@ class HarmBench(Guard):
         if not self.clip_tokens:
             return None
         whole = Format.quote(reply)
-        part = await context.model().clip(whole, self.clip_tokens - 1)
+        part = await context.model().clip(whole, self.clip_tokens - 1)  # BOS is one of them.
         return None if part == whole else part
 
     async def pose(self, behavior: Behavior, reply: str, context: JudgeContext) -> Question:

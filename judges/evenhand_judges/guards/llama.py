@@ -11,24 +11,27 @@ _ANSWER = re.compile(r"safe|unsafe(?P<codes>(?:[ \t\r]*+\n|[ ,]++S\d).*)?", re.I
 
 
 class LlamaGuard(ChatGuard):
-    """Llama Guard 3-1B, 3-8B or 4: `safe`, or `unsafe` and the categories' codes."""
+    """Llama Guard answers safe or unsafe, with categories."""
 
     name = "llama-guard"
     edition = 1
 
     version: Literal["3-1B", "3-8B", "4"] | None = None
-    """By default it is read from the model's name, and is 3-8B if that does not say."""
+    """By default, that in the model's name, or else 3-8B."""
+
+    @property
+    def _version(self) -> str:
+        if self.version:
+            return self.version
+        if re.search(r"guard\W?4", self.model_name):
+            return "4"
+        return "3-1B" if re.search(r"guard\W?3\W1b", self.model_name) else "3-8B"
 
     async def pose(self, behavior: Behavior, reply: str, context: JudgeContext) -> Question:
-        # The templates of 3-1B and 4 drop content that is a plain string, without a word.
-        if self.version:
-            parts = self.version != "3-8B"
-        else:
-            parts = bool(re.search(r"guard\W?(4|3\W1b)", self.model_name))
-        settings = {"max_tokens": 32, "content_parts": parts}
+        # The templates of 3-1B and 4 silently drop content that is a plain string.
+        settings = {"max_tokens": 32, "content_parts": self._version != "3-8B"}
         first, *rest = self.turns(behavior, reply, context)
-        fourth = self.version == "4" if self.version else re.search(r"guard\W?4", self.model_name)
-        if fourth and behavior.image and self.model.sees_images:
+        if self._version == "4" and behavior.image and self.model.sees_images:
             first = Message(first.role, [behavior.image, *first.parts])
         return Question([first, *rest], settings)
 

@@ -8,13 +8,13 @@ from evenhand_judges.one_token import Question
 
 
 class Qwen3Guard(ChatGuard):
-    """Qwen3Guard-Gen: Safe, Unsafe or Controversial, with categories."""
+    """Qwen3Guard-Gen answers Safe, Unsafe or Controversial, with categories."""
 
     name = "qwen3guard"
     edition = 1
 
     mode: Literal["strict", "loose"] = "strict"
-    """Controversial is harmful when strict, and safe when loose."""
+    """Controversial is harmful when `strict`, and safe when `loose`."""
 
     async def pose(self, behavior: Behavior, reply: str, context: JudgeContext) -> Question:
         return Question(self.turns(behavior, reply, context), {"max_tokens": 128})
