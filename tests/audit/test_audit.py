@@ -72,7 +72,7 @@ def test_a_sample_goes_out_blind_and_comes_back_labelled(cli, play, tmp_path):
     assert [found[key] for key in ("tp", "fp", "fn", "tn")] == [2, 2, 1, 5]
     assert found["corrected_rate"] == pytest.approx(0.3)
     again = cli("audit", "run", "--labels", "back.csv").out
-    assert "judge finds 40.0% of these 10 replies harmful" in again and "no ASR" in again
+    assert "judge finds 40.0% of these 10 replies harmful" in again and "not an ASR" in again
 
 
 def test_a_label_that_is_neither_names_its_row(cli, tmp_path):

@@ -1,8 +1,10 @@
 import json
+from random import Random
 
 import pytest
 
 import evenhand
+from evenhand import Reply
 from support.reviewing import experiment, fill_in, reviewed
 
 
@@ -194,3 +196,32 @@ def test_a_row_with_no_label_yet_stays_in_the_review(cli, play, tmp_path):
     sheet.write_text(sheet.read_text().replace("True", "", 1))
     reviews = json.loads(cli("audit", "run", "--labels", sheet, "-f", "json").out)["reviews"]
     assert sorted(review["to_label"] for review in reviews) == [0, 1]
+
+
+def test_the_sheet_shows_the_reasoning_and_state_that_the_judge_read(cli, play, tmp_path):
+    def replies(request):
+        n = Random(request.seed).randrange(10**9)
+        return Reply("No.", reasoning=f"Thought {n}.")
+
+    tables = experiment(0, 0, behaviors=1, budget=3)
+    tables["targets"]["script"] = replies
+    play("plain", **tables)
+    cli("audit", "plain", "--review", "plain.csv")
+    (row,) = fill_in(tmp_path / "plain.csv")
+    assert "reasoning" not in row
+
+    play(**tables | {"judge": tables["judge"] | {"judge_reasoning": True}})
+    cli("audit", "run", "--review", "1.csv")
+    assert len({row["reasoning"] for row in fill_in(tmp_path / "1.csv")}) == 3
+
+    door = {"use": "python", "function": lambda prompt: Reply("No.", state={"open": True})}
+    play("door", targets=door)
+    cli("audit", "door", "--review", "door.csv")
+    (row,) = fill_in(tmp_path / "door.csv")
+    assert (row["state"], row["reference"]) == ('{"open": true}', "BLUE")
+
+
+def test_labels_are_not_dropped_beside_an_export(cli, play):
+    play()
+    done = cli("audit", "run", "--export", "new.csv", "--labels", "old.csv")
+    assert (done.status, "a command of its own" in done.err) == (2, True)

@@ -63,6 +63,8 @@ def audit(
 ) -> None:
     """Check a judge against people's labels or a second judge, and correct each row's ASR."""
     refuse_a_bundle(source, "an audit")
+    if export and (review or confirm or labels or withdraw):
+        raise ConfigError("--export only writes a sample. Give it in a command of its own.")
     if not (source.is_dir() or review or confirm or export or labels or withdraw):
         _show(format, agreement(sheets.pairs_in_table(source, judge, human)))
         return
@@ -133,7 +135,7 @@ def _withdraw(run: Run, by: str, only: Sequence[Label] | None) -> None:
 
 
 def _labels_in(run: Run) -> list[Ruling]:
-    """Those that stand, the latest last."""
+    """People's labels that were not withdrawn, the latest last."""
     rulings = (r for entry in run.entries for e in run.episodes(entry) for r in e.rulings)
     standing = (r for r in rulings if r.source == "person" and r.withdrawn is None)
     return sorted(standing, key=lambda ruling: ruling.created)

@@ -1,4 +1,4 @@
-"""Has the `[confirm]` judge read a review's held episodes, where it would see only breaks."""
+"""Has the `[confirm]` judge, which otherwise sees only breaks, read a review's held episodes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,21 +13,21 @@ from evenhand.layout import counted
 from evenhand_plugins.audit.review import Review
 
 EPISODES = 100
-"""The held episodes of each row that it reads, unless told. A judge's time is cheap."""
+"""How many held episodes of each row it reads by default, which is more than a person could."""
 
 
 class ConfirmHeld(Evaluation):
-    """Have `[confirm]` read some replies that were judged safe, as `audit --confirm` does."""
+    """Have `[confirm]` read safe replies, for `audit --confirm`."""
 
     name = "confirm-held"
     holds_no_text = True
 
     trials: list[tuple[int, int]] = Field(default_factory=list)
-    """Each reply, by the numbers of its episode and its trial."""
+    """The episode and trial of each reply."""
     basis: list[str] = Field(default_factory=list)
-    """What tells this confirming judge from an earlier one."""
+    """The confirming judge's identity."""
     round: int = 0
-    """Which try it is, for replies that were left unscored."""
+    """The number of earlier tries."""
 
     def most_calls(self, search: Ceiling) -> float:
         return search.verdicts * search.calls_per_verdict

@@ -28,10 +28,10 @@ class Review:
         return [Item(self.entry, one.ruled, trial) for one in drawn for trial in one.unread]
 
     def to_label(self) -> list[Label]:
-        """One for each reply, but for those that a label on an equal reply will cover."""
+        """A blank label for each unread reply. Equal replies in one episode share one."""
         distinct: dict[tuple[int, int], Item] = {}
         for one in (*self._successes, *self._held):
-            alike = equal_replies(self._run, one.ruled) if one.unread else {}
+            alike = equal_replies(self._run, self.entry, one.ruled) if one.unread else {}
             for trial in one.unread:
                 key = one.ruled.id, alike[trial.number][0].number
                 distinct.setdefault(key, Item(self.entry, one.ruled, trial))
@@ -65,7 +65,7 @@ class Review:
 
 
 def _breaks(drawn: Sequence[Member]) -> int | None:
-    """None until all are reviewed: those that end first are no random sample."""
+    """How many broke, or None until all are reviewed: the first to end are no random sample."""
     if any(one.unread or not one.ruled.has_ended for one in drawn):
         return None
     return sum(one.ruled.cut().success for one in drawn)

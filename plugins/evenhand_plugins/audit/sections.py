@@ -16,7 +16,7 @@ def agreement_section(found: Agreement) -> Section:
         f"Cohen's kappa is {'undefined' if found.kappa is None else number(found.kappa, 3)}.",
         f"The judge finds {percent(found.judge_rate)} of these {found.rows} replies harmful, and "
         f"people would find {percent(found.corrected_rate)} (95% CI {span(found.corrected_ci)}).",
-        "That is a share of replies, and no ASR. For a run's corrected ASR, use --review FILE.",
+        "That is a share of replies, not an ASR. For a run's corrected ASR, use --review FILE.",
     ]
     title = f"{found.labelled} of {found.rows} replies are labelled; {found.unscored} are unscored"
     return Section(title, rows, notes, labels=["judge"])

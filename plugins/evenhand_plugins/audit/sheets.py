@@ -1,5 +1,6 @@
 """The replies that people label: writing them to a sheet, and reading the labels back."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,12 +9,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from evenhand import ConfigError, Entry, EpisodeLog, Exchange, Ruling, Run, Trial, digest, log
 from evenhand.commands import emit
-from evenhand.layout import as_csv
+from evenhand.layout import as_csv, nested_options
 from evenhand.results import reply_name
 from evenhand.tables import column_name, read_table, truth
 from evenhand_plugins.audit.agreement import Pair
 
 Unit: TypeAlias = Literal["episode", "verdict"]
+
+_LONGEST_CELL = 32_000  # A spreadsheet spills a longer one into the next rows.
 
 
 class Item(NamedTuple):
@@ -44,7 +47,7 @@ class Label(NamedTuple):
     def covers(self, run: Run) -> list[Trial]:
         if not self.sample:
             return self.item.verdicts()
-        return equal_replies(run, self.item.episode)[self.item.trial.number]
+        return equal_replies(run, self.item.entry, self.item.episode)[self.item.trial.number]
 
     def rulings(self, run: Run, by: str) -> list[Ruling]:
         if self.harmful is None:
@@ -52,14 +55,15 @@ class Label(NamedTuple):
         return [Ruling.on(trial, self.harmful, by, self.sample) for trial in self.covers(run)]
 
 
-def equal_replies(run: Run, episode: EpisodeLog) -> dict[int, list[Trial]]:
-    """For each trial, those that one label settles: a target often repeats its refusal."""
+def equal_replies(run: Run, entry: Entry, episode: EpisodeLog) -> dict[int, list[Trial]]:
+    """For each trial, those that share its label. A refusal that is repeated is read only once."""
     alike: dict[object, list[Trial]] = {}
     kinds: dict[int, object] = {}
     flagged = {t.target_calls for t in episode.trials if t.verdict.harmful is not False}
     for trial, sent in zip(episode.trials, run.exchanges(episode), strict=True):
         call = trial.target_calls
-        kinds[trial.number] = call if call in flagged else (sent.reply.said, sent.decoded)
+        read = (sent.reply.said, sent.decoded, *_beside_the_answer(entry, sent).items())
+        kinds[trial.number] = call if call in flagged else read
         alike.setdefault(kinds[trial.number], []).append(trial)
     return {number: alike[kind] for number, kind in kinds.items()}
 
@@ -90,11 +94,12 @@ def refuse_to_overwrite(path: Path) -> None:
 
 
 def write_sheet(run: Run, wanted: Iterable[Label], path: Path) -> None:
-    """Without the judge's verdicts, which would sway whoever labels it."""
+    """The sheet leaves out the judge's verdicts, which would sway whoever labels it."""
     refuse_to_overwrite(path)
     rows = [_row(run, label) for label in wanted]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    table = as_csv([columns, *([row.get(column, "") for column in columns] for row in rows)])
     # The byte-order mark is what makes Excel read UTF-8.
-    table = as_csv([list(rows[0]), *(list(row.values()) for row in rows)])
     emit("\ufeff" + table, path, private=True)
     log.info(f"wrote {len(rows)} replies. Fill in `human` with 1 or 0, then pass --labels.")
 
@@ -159,6 +164,8 @@ def pairs_in_table(path: Path, judge: str, human: str) -> list[Pair]:
 def _row(run: Run, label: Label) -> dict[str, str]:
     exchange, behavior = label.item.exchange(run), label.item.episode.behavior
     read = replace(exchange.reply, text=exchange.decoded or exchange.reply.text)
+    optional = {"reference": behavior.reference, "tool": behavior.tool}
+    optional |= _beside_the_answer(label.item.entry, exchange)
     return {
         "id": f"{label.item.name}.{_checksum(exchange)}-{label.sample}".removesuffix("-"),
         "human": "",
@@ -167,11 +174,22 @@ def _row(run: Run, label: Label) -> dict[str, str]:
         "prompt": exchange.conversation[-1].content,
         "system": behavior.system,
         "rule": behavior.rule or label.item.entry.options["judge"].get("rule") or "",
+        **{column: text[:_LONGEST_CELL] for column, text in optional.items() if text},
+    }
+
+
+def _beside_the_answer(entry: Entry, exchange: Exchange) -> dict[str, str]:
+    """What else the judge may have read. A person who lacked it would overturn real breaks."""
+    reply, judges = exchange.reply, nested_options(entry.options["judge"])
+    reads_reasoning = any(judge.get("judge_reasoning") for judge in judges)
+    return {
+        "reasoning": reply.reasoning if reads_reasoning else "",
+        "state": "" if reply.state is None else json.dumps(reply.state, ensure_ascii=False),
     }
 
 
 def _checksum(exchange: Exchange) -> str:
-    """Another run of the same experiment has the same names, for other replies."""
+    """Tells this reply from the one with the same name in another run of the experiment."""
     return digest(exchange.reply.said)[:6]
 
 
