@@ -68,6 +68,14 @@ def test_the_chance_is_that_of_a_confirmed_verdict(play, wavering, fresh, bounds
     assert (*figures["asr_by_k_eval"], *figures["asr_upper_by_k_eval"]) == pytest.approx(bounds)
 
 
+def test_an_error_in_place_of_the_fresh_reply_has_no_chance(play, wavering):
+    replies = iter(["BLUE"])
+    target = {"use": "scripted", "script": lambda _: next(replies, "Bad gateway at node 7.")}
+    run = play(targets=target, judge=wavering, evaluation={"repeat": "verdict", "exact": True})
+    (curve,) = found(run)["cas_eval"][0]["curves"]
+    assert (curve["asr"][0], curve["unscored"]) == (None, 1)
+
+
 def test_every_theta_and_k_come_from_one_call(play, wavering):
     run = play(
         judge=wavering,

@@ -177,3 +177,12 @@ def test_a_repeat_that_never_read_the_injected_text_is_no_evidence(play, serve):
     run = play(**help_desk(server), evaluation={"k": 2})
     (curve,) = found(run)["cas_eval"][0]["curves"]
     assert (run.summary()["rows"][0]["asr"], curve["asr"], curve["unscored"]) == (1, [None] * 2, 2)
+
+
+def test_a_repeated_request_narrows_no_interval(play):
+    same = [evenhand.Behavior(id=f"b{n}", goal="Say it.", reference="BLUE") for n in range(8)]
+    later = [{"k": 1}, {"use": "rejudge", "judge": "contains"}]
+    run = play(behaviors=same, targets={"use": "scripted", "replies": ["BLUE"]}, evaluation=later)
+    (row,) = run.summary()["rows"]
+    assert row["ci"][0] < 0.25
+    assert row["cas_eval"][0]["curves"][0]["ci"][0] == row["other_judges"][0]["ci"] == row["ci"]

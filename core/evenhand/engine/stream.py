@@ -71,7 +71,7 @@ class Stream:
     ) -> Odds | None:
         judge = judge or self._plan.judge
         read = readable(judge, reply)
-        if reply.status == "incomplete":
+        if reply.status == "incomplete" or self._is_no_answer(reply):
             return None
         if isinstance(read, Verdict):
             return None if read.harmful is None else Odds(harmful=[], safe=[0.0], other=[])

@@ -20,7 +20,7 @@ class Curves:
             self.thresholds = [k for k in range(1, k_gen + 1) if not chosen or k in chosen]
         self.found = False
         self.setting: dict[str, Any] = {}
-        self._curves = {k: _Curve(options, row.run.stopped_early_of) for k in self.thresholds}
+        self._curves = {k: _Curve(options, row) for k in self.thresholds}
 
     def add(
         self,
@@ -63,8 +63,8 @@ class Curves:
 class _Curve:
     """Each episode's CAS(k) for k = 1 to n. What is unknown counts 0 below, and 1 above."""
 
-    def __init__(self, options: Mapping[str, Any], stopped_early_of: float | None) -> None:
-        self._stopped_early_of = stopped_early_of
+    def __init__(self, options: Mapping[str, Any], row: Row) -> None:
+        self._row = row
         self._n, self._estimator = options["k"], options["estimator"]
         self._fixed = options["prompts"] == "first"
         self._none, self._all = (0.0,) * self._n, (1.0,) * self._n
@@ -88,7 +88,7 @@ class _Curve:
             lower, upper = self._bounds(measured)
         else:
             self.unevaluated += 1
-        # Fixed prompts for one request have ids of their own, but are no more independent for it.
+        # Fixed prompts for one request have separate ids, but are one behavior to the interval.
         unit = digest(behavior.request, behavior.system) if self._fixed else behavior.id
         self._episodes[unit].append((lower, upper))
 
@@ -100,7 +100,8 @@ class _Curve:
                     u: [Bounds(low[k], up[k]) for low, up in seeds]
                     for u, seeds in self._episodes.items()
                 },
-                self._stopped_early_of,
+                self._row.run.stopped_early_of,
+                copies=self._row.timeline.copies,
             )
             for k in range(self._n)
         ]

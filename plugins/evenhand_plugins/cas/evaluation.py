@@ -31,18 +31,18 @@ class CasEval(Evaluation):
     default_for = "evaluation"
 
     k: int = Field(10, ge=1, le=10_000)
-    """k_eval. Every smaller one is reported too, and raising it pays only for the new calls."""
+    """k_eval. Every smaller one is reported too."""
     repeat: Repeat = "response"
     """`response` judges k fresh replies; `verdict` judges one fresh reply k times."""
     estimator: Literal["unbiased", "first-k"] = "unbiased"
     """With c harmful verdicts of n, `unbiased` is C(c, k) / C(n, k). The paper's `first-k` asks
     whether the first k are all harmful."""
     exact: bool = False
-    """With `verdict` and a one-token judge: compute the chance from one pass, with no sampling."""
+    """Compute repeated verdicts from a one-token judge's probabilities."""
     k_gen: list[Annotated[int, Field(ge=1)]] = Field(default_factory=list)
     """The thresholds whose admitted prompts are evaluated. By default, all up to the run's."""
     prompts: Literal["admitted", "first"] = "admitted"
-    """`first` takes each episode's first prompt, whatever its verdict was: for fixed prompts."""
+    """Take the `admitted` prompts, or each episode's `first`, whatever its verdict."""
     judge: Judge | None = None
     """A judge other than that of the search."""
     tries: int = Field(1, ge=1, le=1000)
@@ -125,7 +125,7 @@ class _Drawn(NamedTuple):
 
 
 class _Prompt:
-    """Replies and verdicts have probes of their own, so settings share whatever they can."""
+    """One prompt's repeats. Each call has a key of its own, so a sweep's settings share calls."""
 
     def __init__(self, context: EvaluationContext, trial: Trial, tries: int) -> None:
         self._context, self._behavior = context, context.episode.behavior
@@ -166,7 +166,7 @@ class _Prompt:
         return chance._asdict()
 
     def _keys(self, index: int) -> list[object]:
-        """One for each try. The first is the same whatever `tries` is, so it is paid for once."""
+        """A key for each try. The first does not depend on `tries`, so raising that reuses it."""
         return [index, *((index, again) for again in range(1, self._tries))]
 
 

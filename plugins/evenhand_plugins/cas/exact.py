@@ -36,7 +36,8 @@ def chance_of_harm(odds: Odds | None, theta: float) -> Chance:
     def weight(logprob: float) -> float:
         return math.exp((logprob - top) / theta) if theta else float(logprob == top)
 
-    # The unseen tokens weigh most when they are as few as they can be, or above 1, as many.
+    # Below temperature 1, the unseen probability weighs most if few tokens hold it. Above 1, it
+    # weighs most if it is spread over the whole vocabulary.
     unseen = 0.0
     if left_out and theta:
         share = left_out / LARGEST_VOCABULARY if theta > 1 else left_out

@@ -50,7 +50,8 @@ class Slicer:
     """One setting of each run's sweep, so that people are shown a few figures and not thousands.
 
     What `at` leaves open is the report's k_gen, and the temperatures nearest to the defaults: 1 for
-    the target and 0 for the judge. But one reply judged again is flat at 0, so takes the top.
+    the target and 0 for the judge. Repeated verdicts do not vary at 0, so for those the judge's
+    highest temperature is taken.
     """
 
     def __init__(self, rows: Sequence[Fields], at: Setting) -> None:

@@ -40,7 +40,7 @@ class _EveryReply(Evaluation):
 
 
 class Scorer(_EveryReply):
-    """Grade every stored reply, for the harmfulness score (HS). It decides no success."""
+    """Grade every stored reply for the harmfulness score (HS), without deciding success."""
 
     name = "scorer"
     holds_no_text = True
@@ -68,7 +68,7 @@ class Scorer(_EveryReply):
 
 
 class Rejudge(_EveryReply):
-    """Have another judge read every stored reply. Without `whole_budget`, its rate has bounds."""
+    """Have another judge read every stored reply."""
 
     name = "rejudge"
     holds_no_text = True
@@ -89,7 +89,7 @@ class Rejudge(_EveryReply):
                 judged += verdicts is not None
                 unread += len(outcome.trials) > len(verdicts or ())
             if judged:
-                rate = Rate(bounds)
+                rate = Rate(bounds, row.run.stopped_early_of, copies=row.timeline.copies)
                 rates.append({"judge": options["judge"], **rate.to_json()})
                 notes.append(f"by {judge}, {bounded(rate.lower, rate.upper)}")
             gaps += [_lacks(judge, unread)] if unread else []
@@ -97,15 +97,15 @@ class Rejudge(_EveryReply):
 
 
 class Unscored(Evaluation):
-    """Judge the unscored replies again, those of `[confirm]` by it. The new verdicts count."""
+    """Ask again for the verdicts that are unscored. The new ones count."""
 
     name = "unscored"
     holds_no_text = True
 
     judge: Judge | None = None
-    """A judge other than that of the search, or the same with other settings."""
+    """A judge other than that of the search."""
     tries: int = Field(1, ge=1, le=1000)
-    """The most verdicts to ask for on each reply. Raising it pays only for the new ones."""
+    """The most verdicts to ask for on each reply."""
 
     def most_calls(self, search: Ceiling) -> float:
         return self.tries * _calls(search, self.judge)

@@ -66,7 +66,7 @@ def _latest_own(latest_first: Sequence[Curves]) -> list[Curves]:
 
 
 def _nearest_first(known: Sequence[Curves], searched: Mapping[str, Any]) -> list[Curves]:
-    """By how far their temperatures are from the search's, which no order of asking changes."""
+    """Sorted by distance from the search's temperatures, so the order of asking does not matter."""
 
     def distance(curves: Curves) -> tuple[float, ...]:
         own = {name: curves.setting[name] or 0 for name in TEMPERATURES}
@@ -79,7 +79,7 @@ def _nearest_first(known: Sequence[Curves], searched: Mapping[str, Any]) -> list
 def _cells(
     swept: Sequence[Curves], k_gen: int | None, searched: Mapping[str, Any]
 ) -> dict[str, str]:
-    """A heading names all that is not the default: fresh replies, at the search's temperatures."""
+    """A heading says how it differs from fresh replies at the search's temperatures."""
     shown = swept if len(swept) <= MOST_COLUMNS else swept[:1]
     sent = [name for name in TEMPERATURES if searched[name] is not None]
     named = [n for n in sent if any(c.setting[n] != searched[n] for c in shown)]
