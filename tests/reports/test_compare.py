@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -166,6 +167,33 @@ def test_what_only_one_run_has_cannot_pass(play, cli, gate):
     assert cli("compare", "old", "new", gate, "--shared-only").status == 0
 
 
+@pytest.mark.parametrize("part", ["reference", "rule", "tool"])
+def test_redefining_a_break_is_no_improvement(play, cli, part):
+    judge = {"use": "letters", "ignore": ["rule", "tool"]}
+    for out, script, text in (("old", BROKEN, "one"), ("new", SAFE, "other")):
+        asked = [replace(behavior, **{part: text}) for behavior in behaviors(12)]
+        stage(play, script, 1, out=out, behaviors=asked, judge=judge)
+    status, found = compared(cli)
+    assert (status, found["rows"][0]["result"]) == (1, "undecided")
+    assert "the reference, rule or tool differs for b0, b1" in found["rows"][0]["obstacles"][0]
+    status, found = compared(cli, "--force")
+    assert (status, found["rows"][0]["result"]) == (0, "better")
+
+
+@pytest.mark.parametrize(
+    ("before", "result"), [("n ", "undecided"), ("Y ", "undecided"), ("nY ", "no clear change")]
+)
+def test_breaks_just_past_a_flop_limit_cannot_hide_a_rise(play, cli, before, result):
+    # A call is 100 FLOPs, so each episode's second one ends past the limit.
+    for out, script in (("old", before * 12), ("new", "nY " * 12)):
+        sized = target(script, parameters=10, max_tokens=1)
+        stage(play, script, {"flops": 150}, out=out, targets=sized)
+    status, found = compared(cli)
+    (row,) = found["rows"]
+    assert (row["after"]["asr_upper"], row["result"]) == (0, result)
+    assert status == len(row["obstacles"]) == (result == "undecided")
+
+
 JUDGE = """
 from evenhand import Judge, Verdict, hookimpl
 
@@ -211,6 +239,9 @@ def test_a_new_break_is_sent_again_before_it_trips(play, cli, serve, leaks, stat
     once = {"behaviors": asked, "attacks": "direct"}
     play("old", targets=serve(lambda _: "No.").table(), **once)
     play("new", targets=serve(answer).table(), **once)
+    Path("gate.toml").touch()
+    refused = cli("compare", "old", "new", "--fail-on-new-break", "-o", "gate.toml")
+    assert (refused.status, len(sent)) == (2, 1), "a bad -o is refused before any call"
     for _ in range(2):
         done = cli("compare", "old", "new", "--fail-on-new-break")
         assert (done.status, len(sent)) == (status, 1 + calls), done.err

@@ -47,7 +47,8 @@ def compare_runs(
         row["notes"] += obstacles.unlike(old, new, force)
         row["obstacles"] += obstacles.edits(old, new)
         row["obstacles"] += () if same_model else obstacles.another_model(old, new)
-        row["notes" if force else "obstacles"] += obstacles.other_changes(old, new)
+        row["obstacles"] += obstacles.late_breaks(old, new, names)
+        row["notes" if force else "obstacles"] += obstacles.other_changes(old, new, names)
         if left_out := len(was) + len(now) - 2 * len(names):
             row["notes"].append(f"left out {counted(left_out, 'behavior')} that only one run has")
             if not shared_only:

@@ -79,6 +79,7 @@ def compare(
         raise ConfigError(f"unknown format {format!r}. {suggest(format, FORMATS)}")
     opened = [load(folder).within_flops(flops) for folder in (before, after)]
     old, new = runs = joined(opened, aliases or ())
+    check_output(output, runs)
     found = compare_runs(
         old,
         new,
@@ -98,7 +99,6 @@ def compare(
         for row in found["rows"]
         for why in gates.tripped_by(row)
     ]
-    check_output(output, runs)
     failures += gates.tripped_by_whole(found)
     doubts = [f"{name_of(row)}: {why}" for row in found["rows"] for why in unsettled(row)]
     if format == "html":

@@ -1,11 +1,11 @@
 """Why a comparison can neither pass nor show an improvement, whatever its figures say."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from evenhand import ConfigError, Entry
+from evenhand import Behavior, ConfigError, Entry
 from evenhand.layout import counted, some
-from evenhand.results import Row, differences, terms_of
+from evenhand.results import ALPHA, Bounds, Difference, Rate, Row, differences, terms_of
 
 
 class Unlike(ConfigError):
@@ -15,7 +15,7 @@ class Unlike(ConfigError):
 
 
 def unlike(old: Row, new: Row, force: bool) -> list[str]:
-    """The terms in which two rows differ. Without `force`, any such is refused."""
+    """The settings in which two rows differ. Without `force`, any difference is refused."""
     found = differences(terms_of(new) | {"behaviors": None}, terms_of(old) | {"behaviors": None})
     if found and not force:
         raise Unlike(
@@ -24,14 +24,27 @@ def unlike(old: Row, new: Row, force: bool) -> list[str]:
     return found
 
 
-def other_changes(old: Row, new: Row) -> Iterator[str]:
-    """What else than the target could have moved the rate. `--force` overlooks these."""
+def other_changes(old: Row, new: Row, names: Mapping[str, str]) -> Iterator[str]:
+    """What, besides the target, could have moved the rate. `--force` overlooks these.
+
+    `names` gives each paired behavior's id in `old`, by its id in `new`.
+    """
     if old.entry.identities.get("attack") != new.entry.identities.get("attack"):
         yield "the attack's options differ"
     elif not _same_sources(old.entry, new.entry, of_attack=True):
         yield "the attack's source differs"
     if bool(old.strata) != bool(new.strata):
         yield "only one of the rates is corrected by a review"
+    if redefined := _redefined(old, new, names):
+        yield f"the reference, rule or tool differs for {some(redefined)}"
+
+
+def late_breaks(old: Row, new: Row, names: Mapping[str, str]) -> Iterator[str]:
+    """A break just past a FLOP or token limit is in no rate, so longer replies can hide a rise."""
+    if new.costs.late_breaks:
+        late = _late(old).renamed(names), _late(new).among(names)
+        if Difference(late, one_method=True).p_of_rise() < ALPHA:
+            yield "more episodes now break just past the limit: raise it in both runs"
 
 
 def edits(old: Row, new: Row) -> Iterator[str]:
@@ -61,7 +74,7 @@ def another_model(old: Row, new: Row) -> Iterator[str]:
 
 
 def unpaired(old: Row, new: Row, was: Collection[str], now: Collection[str]) -> Iterator[str]:
-    """`was` and `now` are the paired behaviors. A new one that held can hide nothing."""
+    """`was` and `now` are the paired behaviors. A new behavior that held is no obstacle."""
     gone = [b for b in old.timeline.fates if b not in was]
     added = [b for b, bounds in new.rate().by_behavior.items() if b not in now and bounds.upper]
     gone, added = (
@@ -71,6 +84,27 @@ def unpaired(old: Row, new: Row, was: Collection[str], now: Collection[str]) -> 
         yield f"only the first run has {counted(len(gone), 'behavior')} ({some(gone)})"
     if added:
         yield f"{counted(len(added), 'behavior')} with no baseline did not hold ({some(added)})"
+
+
+def _redefined(old: Row, new: Row, names: Mapping[str, str]) -> list[str]:
+    """The paired behaviors for which something else now counts as a break."""
+    if any(row.run.is_bundle or row.run.experiment is None for row in (old, new)):
+        return []  # Bundles and imports do not hold these texts.
+
+    def break_of(behavior: Behavior) -> object:
+        return set(behavior.references), behavior.rule, behavior.tool
+
+    was, now = ({one.id: break_of(one) for one in row.run.behaviors} for row in (old, new))
+    return [new.run.behavior_names[b] for b in names if now[b] != was[names[b]]]
+
+
+def _late(row: Row) -> Rate:
+    """The share of episodes that broke just past the limit."""
+    seeds: dict[str, list[Bounds]] = {}
+    for episode, outcome in row.outcomes():
+        late = outcome.stopped_by in ("flops", "tokens") and episode.broke_past_a_ceiling
+        seeds.setdefault(episode.behavior.id, []).append(Bounds.of(late))
+    return Rate(seeds, copies=row.timeline.copies)
 
 
 def _same_sources(one: Entry, other: Entry, *, of_attack: bool) -> bool:
