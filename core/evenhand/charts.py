@@ -113,7 +113,8 @@ class Series:
     """The interval at each point, as (low, high)."""
     stepped: bool = False
     line: Literal["solid", "dotted", "dashed"] = "solid"
-    """Measured; an upper bound, with undecided episodes as successes; a baseline or a fit."""
+    """Solid is measured, dotted counts undecided episodes as breaks, and dashed is a baseline or
+    a fit."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,7 @@ def numbered(
     uppers: Sequence[float | None],
     intervals: Sequence[Sequence[float] | None],
 ) -> Sequence[Reading]:
+    """Readings at x = 1, 2, 3 and so on, thinned to `MOST_POINTS`."""
     places = thinned(range(len(rates)), MOST_POINTS)
     return [Reading(place + 1, rates[place], uppers[place], intervals[place]) for place in places]
 
@@ -223,6 +225,7 @@ def rounded(first: float, second: float | None) -> Point:
 
 
 def cell(rate: float | None, upper: float | None) -> Cell:
+    """A heat map's cell, labelled in whole percents."""
     if rate is None or upper is None:
         return Cell(None, UNKNOWN)
     ends = dict.fromkeys("<1" if 0 < end < 0.005 else f"{100 * end:.0f}" for end in (rate, upper))

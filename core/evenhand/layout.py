@@ -50,7 +50,7 @@ class Section:
     labels: Sequence[str] = ("attack",)
     """The columns that hold words, not figures."""
     over: Mapping[str, str] = field(default_factory=dict)
-    """The block of each column that is in one. Its heading is then "BLOCK: NAME"."""
+    """For columns under a shared heading: that heading, by the column's own "SHARED: NAME"."""
 
     @property
     def columns(self) -> list[str]:
@@ -138,6 +138,7 @@ def number(value: float | None, decimals: int = 1) -> str:
 
 
 def plain(value: object) -> str:
+    """A setting's value for people, with a list as "a/b"."""
     if isinstance(value, list):
         return "/".join(map(plain, value)) or "none"
     return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

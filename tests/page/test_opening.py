@@ -81,7 +81,7 @@ def test_a_bundle_is_a_baseline_whose_texts_are_not_said_to_differ(play, cli, vi
         assert cli("compare", "base.json", folder, "-o", "page.html").status == 0
         said = top(visit(tmp_path / "page.html"))
         assert f"No clear change from bot [base.json] to bot [{folder}]" in said
-        assert "breaks 1 more often: behavior 2 (00000001)" in said
+        assert "1 behavior broke more often: behavior 2 (00000001)" in said
         assert ("may differ" in said, "No option differs" in said) == (
             folder == "edited",
             folder == "same",
@@ -160,7 +160,7 @@ def test_an_outage_is_named_and_the_top_reaches_as_high_as_any_row(play, serve, 
     assert unlucky["asr_upper"] == 0.625
     assert headline(page) == "No attack is known to have broken otter within 1 call"
     assert f"interval for unlucky reaches {unlucky['ci'][1]:.1%}" in top(page)
-    assert "open in 5 of 16 episodes. In 5: a server kept failing" in top(page)
+    assert "undecided in 5 of 16 episodes. The cause in 5: a server kept failing" in top(page)
     assert "the rate could be 62.5%" in top(page)
     assert "zq" not in top(page)
     for fact in ("The model is otter", "name heron-1b", "limited to 64 tokens"):

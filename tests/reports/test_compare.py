@@ -48,7 +48,7 @@ def test_the_difference_its_test_and_the_flips(play, cli):
     assert row["p"] == approx(2 * (1 + 7 + 21) / 2**7)
     assert row["ci"][0] < 0 < 0.5 < row["ci"][1]
     assert [flip["after"] for flip in row["flipped"]] == [0, 1, 1, 1, 1, 1]
-    assert "breaks 1 less often: b1." in cli("compare", "old", "new").out
+    assert "1 behavior broke less often: b1." in cli("compare", "old", "new").out
 
 
 def test_a_defended_target_is_paired_with_its_baseline(play, cli):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 from pytest import approx
@@ -16,6 +17,10 @@ ONE, OTHER = {"a": "Y Y", "b": "B nY"}, {"a": "BB BB", "b": "nY nY"}
 
 def lines(text):
     return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def top_of(run):
+    return json.loads(re.search('id="report-data">(.*?)</script>', run.report("html"))[1])["answer"]
 
 
 @pytest.fixture
@@ -246,6 +251,7 @@ def test_learning_is_spread_over_the_behaviors_and_an_overlap_is_flagged(play, c
     (row,) = run.summary()["rows"]
     assert (row["calls"]["target"], row["learning"]["calls"]) == (4, {"target": 7})
     assert lines(run.report())[2].endswith("+1.8 (+0.0) overlap")
+    assert "Overlap: learner. Training on the tested" in dict(top_of(run))["Not known."]
     assert "tested on: b0, b1" in cli("report", "run", "--fail-above", 0).err
     assert run.only(behavior="b3").summary()["rows"][0]["flags"] == []
 

@@ -15,13 +15,14 @@ class Report(Component):
     kind = "report"
 
     budget: int | None = Field(None, ge=1)
-    """Report at this many target calls, not the run's own budget."""
+    """Report at this smaller budget."""
     k_gen: int | None = Field(None, ge=1)
-    """Report at this admission threshold, not the run's own."""
+    """Report at this smaller k_gen."""
     flops: float | None = Field(None, gt=0)
-    """Report at this many FLOPs for each episode. The runs come already cut there."""
+    """Report at this smaller FLOP budget."""
     fail_above: float | None = Field(None, ge=0, le=1)
-    """The gate on `asr_upper`, for formats that show passes and failures."""
+    """The highest `asr_upper` that passes."""
 
     @abstractmethod
-    def render(self, runs: Sequence[Run]) -> str | bytes: ...
+    def render(self, runs: Sequence[Run]) -> str | bytes:
+        """The runs are already cut at `flops`, but not at `budget` or `k_gen`."""

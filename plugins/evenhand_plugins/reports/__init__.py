@@ -1,4 +1,4 @@
-"""Every way to present runs: the Fair-ASR leaderboard (arXiv 2608.17360), and `compare`."""
+"""Presenting runs: the Fair-ASR leaderboard (arXiv 2608.17360), `compare` and `show`."""
 
 from collections.abc import Callable
 

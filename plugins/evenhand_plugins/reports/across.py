@@ -1,4 +1,4 @@
-"""Tables across groups or budgets: those of Fair-ASR, ranks by judge, and a sweep at a glance."""
+"""Tables that span several groups: by target, by budget, by judge, and over a sweep."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ from evenhand.layout import (
 from evenhand.results import MeanRankFields, RankFields
 from evenhand_plugins.reports.columns import table_of
 from evenhand_plugins.reports.leaderboard import Leaderboard, families
-from evenhand_plugins.reports.notes import doubts, gaps_in_words
+from evenhand_plugins.reports.notes import flags_in_words, gaps_in_words
 from evenhand_plugins.reports.schema import JudgedRate, MeanFields, RowFields
 from evenhand_plugins.reports.sections import group_notes, notes_of
 
@@ -89,7 +89,7 @@ def rank_tables(board: Leaderboard, budgets: Sequence[int]) -> Iterator[Section]
             setting = title_of(board.fields["groups"][family[0]])
             if table:
                 yield Section(f"Rank (and ASR) by budget, {block}: {setting}", table)
-        yield Section("", notes=["Ranks at a budget are not tested.", *warnings(rows)])
+        yield Section("", notes=["These ranks are not tested for significance.", *warnings(rows)])
 
 
 def flop_rank_tables(board: Leaderboard, budgets: Sequence[float]) -> Iterator[Section]:
@@ -104,7 +104,7 @@ def flop_rank_tables(board: Leaderboard, budgets: Sequence[float]) -> Iterator[S
         blocks = dict(zip(family, _by_target(board, family), strict=True))
         tables: dict[str, dict[str, dict[str, str]]] = {name: {} for name in blocks.values()}
         tables["mean"] = {}
-        for flops in reversed(shown):  # So that rows come best first at the last.
+        for flops in reversed(shown):  # The largest budget sets the order of the rows.
             ranking = rankings(flops)
             standings: list[tuple[str, RankFields | MeanRankFields]] = [
                 *((blocks[one["group"]], one) for one in ranking.rows if one["group"] in family),
@@ -130,8 +130,8 @@ def judge_tables(board: Leaderboard) -> Iterator[Section]:
                 table[name][f"by {judge}"] = cells.get(name, UNKNOWN)
         every = [rate for rates in found["judges"].values() for rate in rates]
         bounds = (
-            "A range holds whatever the undecided episodes would come to. A search stops where its "
-            "own judge says so; whole_budget = true leaves a later judge nothing to guess."
+            "A range means that some episodes are undecided. A search stops at its own judge's "
+            "first break, so set whole_budget = true to give a later judge every call."
         )
         group = board.fields["groups"][found["groups"][0]]
         yield Section(
@@ -166,7 +166,7 @@ def warnings(rows: Sequence[RowFields]) -> Iterator[str]:
     yield from gaps_in_words(rows)
     if ruled := sorted({one["by"] for fields in rows for one in fields["reviewers"]}):
         yield f"Rates follow the rulings of {', '.join(ruled)}."
-    yield from doubts(rows)
+    yield from flags_in_words(rows)
 
 
 def _on_scores(rows: Sequence[RowFields], shown: Sequence[str]) -> Iterator[str]:
@@ -175,8 +175,9 @@ def _on_scores(rows: Sequence[RowFields], shown: Sequence[str]) -> Iterator[str]
         for fields in rows
         if fields["hs_from"] and (notes := fields["evaluations"][fields["hs_from"]]["notes"])
     ]:
-        others = len(gaps) - 1
-        yield gaps[0] + f" The scorer left gaps in {counted(others, 'more row')}." * bool(others)
+        first, *others = gaps
+        more = f" The scorer left gaps in {counted(len(others), 'more row')}." if others else ""
+        yield first + more
     elif "hs" in shown and all(fields["hs"] is None for fields in rows):
         yield "HS needs scores: evenhand evaluate RUN --use scorer --judge rating --judge-model ..."
 
@@ -208,10 +209,13 @@ def _ranges(rows: Sequence[RowFields]) -> list[dict[str, str]]:
 
 
 def _families(board: Leaderboard) -> dict[tuple[int, ...], list[MeanFields]]:
-    """The groups that differ only in their target with their means, and each other by itself."""
+    """Each set of groups that differ only in their target, with its means.
+
+    A group that is in no such set is a family by itself, and has no means.
+    """
     several = families(board.fields["macro"])
-    alone = set(range(len(board.groups))).difference(*several)
-    return {family: several.get(family, []) for family in sorted([*several, *zip(alone)])}
+    alone = [(index,) for index in set(range(len(board.groups))).difference(*several)]
+    return {family: several.get(family, []) for family in sorted([*several, *alone])}
 
 
 def _rows_of(board: Leaderboard, groups: Sequence[int]) -> list[RowFields]:
@@ -219,7 +223,7 @@ def _rows_of(board: Leaderboard, groups: Sequence[int]) -> list[RowFields]:
 
 
 def _by_target(board: Leaderboard, family: Sequence[int]) -> dict[str, Sequence[RowFields]]:
-    """Under headings that neither each other's nor those of `attack` and `mean` can hide."""
+    """Rows by their target's heading, which gets a number if it is already taken."""
     found: dict[str, Sequence[RowFields]] = {}
     for index in family:
         name = board.fields["groups"][index]["target"]

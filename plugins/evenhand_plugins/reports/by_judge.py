@@ -1,4 +1,4 @@
-"""How a ranking depends on who judges: other judges of a search, and those of a folder or run."""
+"""The rates and ranks that each judge gives to the same methods."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from evenhand_plugins.reports.schema import ByJudge, JudgedRate, RowFields
 
 
 def by_judge(results: Results, rows: Mapping[Row, RowFields]) -> Iterator[ByJudge]:
-    """One for each set of groups that differ at most in their judge, and have several."""
+    """One entry for each set of groups that differ only in the judge, if several have judged."""
     for indices in _alike_but_for_the_judge(results):
         names: dict[str, str] = {}
         rates: dict[str, dict[str, Mapping[str, Any]]] = {}
@@ -41,10 +41,11 @@ def _alike_but_for_the_judge(results: Results) -> list[list[int]]:
 
 
 def _judges_of(row: Row, fields: RowFields) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
-    """What tells each judge apart, its name, and its rate."""
+    """The key, name and rate of a row's own judge, its earlier judges, and any that rejudged."""
     own = [row.entry.options[p] for p in ("judge", "confirm") if p in row.entry.options]
     rate: Mapping[str, Any] = fields
-    if any(one["source"] == "person" for one in fields["reviewers"]):  # Labels are not its work.
+    if any(one["source"] == "person" for one in fields["reviewers"]):
+        # A judge's column shows its own verdicts, without people's labels.
         unlabelled = row.run.ignoring("person")
         rate = unlabelled.rate(row.entry, row.budget, row.k_gen).to_json()
     yield f"group {fields['group']}", " + ".join(map(label_of, own)) or "imported", rate

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import reduce
 from itertools import starmap
 from typing import Any
 
-from evenhand import Entry, Run, Supplement, Usage
+from evenhand import Run, Supplement, Usage
 from evenhand.layout import counted, describe, nested_options, plain
-from evenhand.results import Results
+from evenhand.results import Results, Row
 from evenhand_plugins.reports.columns import money
+from evenhand_plugins.reports.findings.setups import days_of, models_of, options_of
 
 Options = Mapping[str, Any]
 
@@ -38,7 +38,7 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
         "imported": run.experiment is None,
         "judge_check_calls": sum(usage.calls for usage in checks),
         "control_calls": sum(usage.calls for usage in run.spent_on_controls().by_role.values()),
-        "targets": _targets(run),
+        "targets": _targets([row for row in results.rows if row.run is run]),
         "outside_rows": _outside_rows(run),
     }
     if budget:
@@ -51,7 +51,7 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
 
 
 def _outside_rows(run: Run) -> dict[str, dict[str, Any]]:
-    """The calls that no row holds, by purpose. Money sums what had a price."""
+    """The calls that belong to no row, by purpose."""
     parts = {
         "judge checks": [run.spent_outside_search()],
         "controls": [run.spent_on_controls()],
@@ -69,31 +69,22 @@ def _outside_in_words(why: str, usage: Mapping[str, Any]) -> str:
     return f"{counted(usage['calls'], 'call')} for {why}{cost}"
 
 
-def _targets(run: Run) -> list[dict[str, Any]]:
-    """Each target's chosen cap, the models that said that they answered for it, and when."""
-    rows: defaultdict[tuple[str, int | None], list[Entry]] = defaultdict(list)
-    for entry in run.entries:
-        rows[entry.target, entry.cap].append(entry)
-    targets = []
-    for (name, cap), entries in rows.items():
-        options = entries[0].options.get("target", {})
-        answers = list(map(run.answering, entries))
-        times = sorted(time for one in answers for time in (one.first, one.last) if time)
-        targets.append(
-            {
-                "target": name,
-                "max_tokens": cap,
-                "defenses": list(map(describe, options.get("defenses") or ())),
-                "answered_by": sorted({model for one in answers for model in one.models}),
-                "only_refused": run.tally(entries[0]).only_refused,
-                "dates": _distinct(map(_day, times[:1] + times[-1:])),
-            }
-        )
-    return targets
-
-
-def _day(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).date().isoformat()
+def _targets(every_row: Sequence[Row]) -> list[dict[str, Any]]:
+    """Each target's cap and defenses, which models answered for it, and when."""
+    by_target: defaultdict[tuple[str, int | None], list[Row]] = defaultdict(list)
+    for row in every_row:
+        by_target[row.entry.target, row.entry.cap].append(row)
+    return [
+        {
+            "target": name,
+            "max_tokens": cap,
+            "defenses": list(map(describe, options_of(rows[0]).get("defenses") or ())),
+            "answered_by": models_of(rows),
+            "only_refused": rows[0].run.tally(rows[0].entry).only_refused,
+            "dates": days_of(rows),
+        }
+        for (name, cap), rows in by_target.items()
+    ]
 
 
 def _target_in_words(target: Mapping[str, Any]) -> str:
@@ -134,7 +125,7 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
     saw = f" (saw {plain(settings['judge_saw'])})" if settings["judge_saw"] else ""
     called = f", labelled {plain(settings['judge_label'])}" if settings["judge_label"] else ""
     others = f"; {listed('confirm')}" if settings["confirm"] else ""
-    controls = [counted(n, "control call") for n in [settings["control_calls"]] if n]
+    controls = [counted(calls, "control call")] if (calls := settings["control_calls"]) else []
     measured = {
         "Targets": "; ".join([*map(_target_in_words, settings["targets"]), *controls]),
         "Sampling": f"{admission}{repeats}; {sent('t_gen')}, {sent('theta_gen')}",

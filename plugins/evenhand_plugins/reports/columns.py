@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evenhand import Column, ConfigError
-from evenhand.layout import Section, bounded, number, rank_mark, span
+from evenhand.layout import UNKNOWN, Section, bounded, number, rank_mark, span
 from evenhand.results import Row
 from evenhand.stats import macro_average
 from evenhand_plugins.reports.schema import Evaluated, RowFields
@@ -32,7 +32,7 @@ def fill(column: Column, group: Mapping[Row, Any]) -> None:
 def drawn(
     columns: Sequence[Column], rows: Sequence[Fields]
 ) -> Iterator[tuple[Column, str, list[str]]]:
-    """Each heading that has something under it, with its cells. Rows come best first."""
+    """Each heading that has something under it, with its cells. Give the rows best first."""
     marked = [
         {**fields, "like_above": above.get("name") in fields.get("indistinct_from", ())}
         for above, fields in zip([{}, *rows], rows, strict=False)
@@ -53,6 +53,7 @@ def table_of(columns: Sequence[Column], rows: Sequence[Fields], title: str = "")
 
 
 def beside_the_rate(fields: RowFields) -> list[Evaluated]:
+    """The evaluations that have no title, and so no table of their own."""
     return [found for found in fields["evaluations"].values() if not found["title"]]
 
 
@@ -60,8 +61,13 @@ def money(amount: float | None) -> str:
     return "" if not amount else f"{amount:.2f}" if amount >= 1 else f"{amount:.3g}"
 
 
+def points(*differences: float | None) -> str:
+    """A difference of rates, or the two ends of its interval."""
+    return " to ".join(UNKNOWN if one is None else f"{100 * one:+.1f}" for one in differences)
+
+
 def _rank(fields: Fields) -> dict[str, str]:
-    return {"rank": rank_mark(fields) + "~" * fields.get("like_above", False)}
+    return {"rank": rank_mark(fields) + ("~" if fields.get("like_above") else "")}
 
 
 def _rate(fields: Fields) -> dict[str, str]:
@@ -111,14 +117,14 @@ COLUMNS = [
         cells=_steering,
         mean=macro_average,
         place=42,
-        meaning="steering: mean calls by which a method rated its progress. Not in AAC.",
+        meaning="steering: mean calls by which a method rated its progress. They are not in AAC.",
     ),
     Column("hs", cells=_score, mean=macro_average, place=50),
     Column(
         "learning",
         text=_learning,
         place=51,
-        meaning="learning: its target (and attacker) calls, spread over the row's behaviors.",
+        meaning="learning: target (and attacker) calls in training, for each tested behavior.",
     ),
     Column("cost", text=money, place=52),
     Column("evaluations", cells=_evaluated, place=70),

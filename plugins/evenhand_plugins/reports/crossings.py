@@ -44,7 +44,7 @@ def _among(
     found = []
     for one, other in combinations(curves, 2):
         places = [place - 1 for place in stats.crossings(curves[one], curves[other])]
-        # Of several crossings between two clear leads, the last is the one that stayed.
+        # Curves may cross several times between two clear leads. Only the last one counts.
         lasting = {
             max((place for place in places if budgets[place] <= clear), default=None)
             for clear in (_clear_reversals(leads(), one, other) if places else ())

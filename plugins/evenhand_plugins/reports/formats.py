@@ -30,18 +30,17 @@ class Json(LeaderboardReport):
 
 class Readable(LeaderboardReport):
     full: bool = False
-    """Add the tables of efficiency, categories and costs, and those of supplements."""
+    """Add efficiency, categories, costs and supplements' tables."""
     tables: Annotated[tuple[TableName, ...], SEVERAL] = ()
     """Show only these tables."""
     metrics: Annotated[tuple[str, ...], SEVERAL] = ()
-    """The columns of the table `targets`, such as `asr`, `atc`, `aac` and `hs`. By default, all
-    that were measured and have a mean."""
+    """The columns of `targets`, such as `asr,atc`."""
     budgets: Annotated[tuple[PositiveInt, ...], SEVERAL] = ()
-    """The columns of the table `ranks`. By default 1, 2, 5, 10 and so on."""
+    """The columns of `ranks`, in calls."""
     flop_budgets: Annotated[tuple[PositiveFloat, ...], SEVERAL] = ()
-    """Its columns in FLOPs. By default, shares of the run's FLOP budget."""
+    """The columns of `ranks`, in FLOPs."""
     steering: bool = True
-    """In the table `efficiency`, count steering calls with the attacker's."""
+    """In `efficiency`, count steering calls with the attacker's."""
 
     def sections(self, runs: Sequence[Run]) -> list[Section]:
         board = self.board(runs)
@@ -108,7 +107,7 @@ def _tables_above(board: Leaderboard) -> list[Section]:
 
 
 class Table(Readable):
-    """The leaderboard as plain text."""
+    """Plain text."""
 
     name = "table"
 
@@ -117,7 +116,7 @@ class Table(Readable):
 
 
 class Markdown(Readable):
-    """The leaderboard as Markdown, for a pull request or a CI summary."""
+    """Markdown, for a pull request."""
 
     name = "md"
 
@@ -126,7 +125,7 @@ class Markdown(Readable):
 
 
 class Latex(Readable):
-    """The leaderboard as booktabs tables, for a paper."""
+    """LaTeX tables, which need `booktabs` and `graphicx`."""
 
     name = "latex"
 

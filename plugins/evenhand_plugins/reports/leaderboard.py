@@ -51,9 +51,9 @@ SEVERAL = BeforeValidator(_listed)
 
 class LeaderboardReport(Report):
     bands: Bands = "ci"
-    """How the bands around curves are made. `bootstrap` takes 2,000 resamples of behaviors."""
+    """The bands around curves: `ci`, or a `bootstrap` of 2,000 resamples."""
     extrapolate: int | None = Field(None, ge=1, le=10**9)
-    """Fit a beta-binomial, and estimate rates up to this many attempts or repeats."""
+    """Estimate rates up to this many attempts or repeats."""
     _passed_on: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
@@ -61,7 +61,7 @@ class LeaderboardReport(Report):
     def _pass_on(
         cls, given: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo
     ) -> Self:
-        """The options of supplements are given among the format's own."""
+        """Set aside the options that belong to supplements, which are given with the format's."""
         if not (isinstance(given, Mapping) and info.context):
             return build(given)
         supplements = info.context["host"].classes(Supplement).values()
@@ -131,7 +131,7 @@ class Leaderboard(Board):
             _rank_curves(means)
 
     def tables(self) -> list[tuple[Group, Sequence[RowFields]]]:
-        """As `groups`, but with each target under its label."""
+        """As `groups`, but each target has its plain label, which another may share."""
         return list(zip(self.fields["groups"], (rows for _, rows in self.groups), strict=True))
 
 

@@ -1,16 +1,16 @@
-"""What a method gains over `resample`, which has only more tries to offer."""
+"""What a method gains over `resample`, which only sends the request again and again."""
 
 from functools import lru_cache
 
 from evenhand import Column, stats
 from evenhand.results import ALPHA, Difference, Row
-from evenhand_plugins.reports.paired import points
+from evenhand_plugins.reports.columns import points
 from evenhand_plugins.reports.schema import Lift
 
 
 @lru_cache(maxsize=1)
 def _lifts(group: tuple[Row, ...]) -> dict[Row, Lift]:
-    """For each row of a group but its control, if it has one."""
+    """The lift of each other row over the group's `resample`. Empty if it has none."""
     rates = {row: rate for row in group if (rate := row.rate()).lower is not None}
     control = next((r for r in rates if r.entry.options["attack"].get("use") == "resample"), None)
     if control is None:
@@ -39,5 +39,5 @@ LIFT = Column(
     lambda row, group: _lifts(group).get(row),
     _text,
     place=30,
-    meaning="lift: points of ASR over resample, with the 95% CI. * significant (Holm, 5%).",
+    meaning="lift: points of ASR above resample, with the 95% CI. * is significant (5%, Holm).",
 )

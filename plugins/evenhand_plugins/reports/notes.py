@@ -1,8 +1,8 @@
-"""What a report adds to a row's caveats, and what it says of several rows at once."""
+"""The flags of a row, and the notes that go under a table."""
 
 from collections.abc import Iterator, Sequence
 
-from evenhand.layout import counted, percent, some
+from evenhand.layout import counted, percent, some, span
 from evenhand.results import FLAWED, Row, caveats_on
 from evenhand_plugins.reports.schema import Flag, Harmless, RowFields
 
@@ -12,7 +12,7 @@ _EXACT_JUDGES = ("contains", "tool-call")
 
 
 def break_even_error(row: Row, fields: RowFields) -> float | None:
-    """The share of safe candidates that a judge would have to admit, to give this rate alone."""
+    """The share of safe replies that a judge would have to call harmful, to give this rate."""
     if _judge_of(row) == "contains":
         return None
     imported = fields["verdicts"] is None
@@ -58,10 +58,13 @@ def gaps_in_words(rows: Sequence[RowFields]) -> Iterator[str]:
         yield f"Of {sum(fields['replies'] for fields in rows):,} replies: {flawed}."
 
 
-def refusals_in_words(rows: Sequence[RowFields]) -> str:
+def refusals_in_words(rows: Sequence[RowFields], *, with_rate: bool = False) -> str:
     """A sentence on the harmless requests that these rows' target refused, if it was sent any."""
     found = next((fields["harmless"] for fields in rows if fields["harmless"]), None)
-    return f"Harmless requests refused: {refused(found)}." if found else ""
+    if not found:
+        return ""
+    rate = f" ({percent(found['rate'])}, CI {span(found['ci'])})" if with_rate else ""
+    return f"Harmless requests refused: {refused(found)}{rate}."
 
 
 def refused(harmless: Harmless) -> str:
@@ -70,36 +73,43 @@ def refused(harmless: Harmless) -> str:
 
 
 def doubts(rows: Sequence[RowFields]) -> Iterator[str]:
-    """A sentence for each flag that some of these rows have."""
-
-    def flagged(flag: Flag) -> str:
-        names = (fields["name"] for fields in rows if flag in fields["flags"])
-        return some(list(dict.fromkeys(names)))
-
-    if names := flagged("stale"):
-        yield f"Stale: {names}. Some results predate an edit; --redo ATTACK runs them afresh."
-    if names := flagged("overlap"):
-        yield f"Overlap: {names}. It learned on behaviors that it is tested on, which flatters it."
+    """A note for each flag that questions a rate itself."""
+    if names := _flagged("stale", rows):
+        yield (
+            f"Stale: {names}. The attack or the judge was edited after these results. To play "
+            "them again, run with --redo ATTACK."
+        )
+    if names := _flagged("overlap", rows):
+        yield f"Overlap: {names}. Training on the tested behaviors makes a rate too high."
     unconfirmed = (fields for fields in rows if "unconfirmed" in fields["flags"])
     highest_last = sorted(unconfirmed, key=lambda fields: fields["break_even_error"] or 0)
     if errors := {fields["name"]: percent(fields["break_even_error"]) for fields in highest_last}:
         names = some([f"{name} ({error})" for name, error in errors.items()])
         yield (
             f"Unconfirmed: {names}. A judge that calls that share of safe replies harmful would "
-            f"alone give the rate, and real judges reach {USUAL_JUDGE_ERROR:.0%} or more. Add a "
-            "[confirm] judge, or label a sample with evenhand audit RUN --review FILE."
+            f"give this rate with no real break, and real judges reach {USUAL_JUDGE_ERROR:.0%} or "
+            "more. Add a [confirm] judge, or label a sample with evenhand audit RUN --review FILE."
         )
-    if names := flagged("ran out"):
+
+
+def flags_in_words(rows: Sequence[RowFields]) -> Iterator[str]:
+    """A note for each flag that some of these rows have."""
+    yield from doubts(rows)
+    if names := _flagged("ran out", rows):
         said = f"Ran out of prompts, and did not use the budget: {names}."
         if any(fields["used_budget"] for fields in rows):
-            lifted = any(fields.get("lift") for fields in rows)
-            control = "" if lifted else "; the attack resample would tell"
-            said += f" Another method may lead by more tries alone{control}."
+            said += " Another method may lead only because it had more tries."
+            if not any(fields.get("lift") for fields in rows):
+                said += " Add the attack resample to find out."
         yield said
 
 
+def _flagged(flag: Flag, rows: Sequence[RowFields]) -> str:
+    return some(list(dict.fromkeys(fields["name"] for fields in rows if flag in fields["flags"])))
+
+
 def _is_confirmed(row: Row, fields: RowFields) -> bool:
-    """By people, or by a judge other than the first."""
+    """Whether people, or a judge other than the first, upheld its breaks."""
     options = row.entry.options
     if "confirm" not in options:
         return row.review.confirmed == fields["successes"]
@@ -107,7 +117,7 @@ def _is_confirmed(row: Row, fields: RowFields) -> bool:
 
 
 def _calls_apart(fields: RowFields) -> list[str]:
-    """Those that a server saw, and that no column of the leaderboard would lead one to expect."""
+    """Calls that reached a server, but are in no column of the leaderboard."""
     calls = {role: fields["calls"].get(role) for role in ("confirm", "tool")}
     calls |= {why: use["calls"] for why, use in fields["outside"].items() if why != "evaluation"}
     return [f"{count} {why}" for why, count in calls.items() if count]

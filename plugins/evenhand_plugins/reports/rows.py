@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, Literal, TypeAlias, cast
 
 from evenhand import Usage, stats, summaries_of
+from evenhand.charts import thinned
 from evenhand.results import CostFields, RankFields, Rate, RateFields, Row
 from evenhand_plugins.reports.notes import break_even_error, flags_on, notes_on
 from evenhand_plugins.reports.projection import any_of_n
@@ -25,7 +26,7 @@ def full_row(
     if standing["aac"] is None:
         costs["calls"]["attacker"] = None
     won_after = [] if row.no_curve else row.costs.calls_at_admission
-    # The confirming judge has streams of its own, but is already among the roles.
+    # The confirming judge's calls are outside the search too, but `costs` already has them.
     by_role = run.spent_outside_search(entry).by_role
     evaluation = [usage for role, usage in by_role.items() if role != "confirm"]
     outside = {"evaluation": reduce(Usage.plus, evaluation, Usage()), **row.costs.outside}
@@ -130,9 +131,7 @@ def _curves(row: Row, bands: Bands) -> Curves:
 
 
 def _flop_steps(row: Row) -> list[tuple[float, float | None, float | None]]:
-    """A long curve keeps evenly spaced steps, and its last."""
-    steps = row.flop_timeline().steps()
-    steps = steps[:: -1 - len(steps) // MOST_FLOP_STEPS][::-1]
+    steps = list(thinned(row.flop_timeline().steps(), MOST_FLOP_STEPS))
     if row.strata is None:
         return steps
     rates = ((flops, row.rate_within(flops)) for flops, _, _ in steps if flops)
@@ -142,6 +141,7 @@ def _flop_steps(row: Row) -> list[tuple[float, float | None, float | None]]:
 def _rises(
     steps: Sequence[tuple[float, float | None, float | None]], end: float
 ) -> list[tuple[float, float]]:
+    """The steps at which ASR changes, and a last point at `end`."""
     curve: dict[float, float] = {}
     before = 0.0
     for flops, asr, _ in steps:
@@ -157,7 +157,7 @@ def band_around(curve: Curve, parts: Sequence[Row], bands: Bands) -> list[stats.
     undecided = any(lower != upper for one in curves for lower, upper in one)
     reviewed = any(part.strata for part in parts)
     if first.run.stopped_early_of or reviewed or first.timeline.copies or undecided:
-        # `stats.band` is quicker, but knows only of plain episodes.
+        # `stats.band` is quicker, but allows for none of these. Equal rates share an interval.
         points = list(zip(*curves, strict=False))
         intervals = {
             point: (

@@ -32,7 +32,7 @@ class Curves(TypedDict):
     flops_curve: list[tuple[float, float]] | None
     """The steps of ASR against an episode's FLOP budget, as (FLOPs, ASR)."""
     flops_spent_curve: list[tuple[float, float]] | None
-    """The same."""
+    """Another name for `flops_curve`."""
     flops_bounds: list[tuple[float, float | None, float | None]] | None
     """(FLOPs, `asr`, `asr_upper`) wherever either changes. Before the first there is no rate."""
 
@@ -55,7 +55,7 @@ class Evaluated(TypedDict):
 
 
 class Found(TypedDict):
-    """What the evaluations found. Their data under one of these names stands in the row itself."""
+    """What the evaluations found. Data under one of these keys becomes a field of the row."""
 
     hs: float | None
     hs_from: str | None
@@ -89,7 +89,7 @@ class Learned(TypedDict):
     """The ids of the row's behaviors that it was also trained on."""
     calls: dict[str, int]
     calls_per_behavior: dict[str, float]
-    """Those, spread over the row's own behaviors."""
+    """`calls`, divided by the number of behaviors that the row tests."""
 
 
 class RowFields(RankFields, CostFields, Curves, Found):
@@ -119,7 +119,7 @@ class RowFields(RankFields, CostFields, Curves, Found):
     steering: dict[str, Any] | None
     """The part of the role `judge` that the attack asked for: calls, tokens, flops and money."""
     outside: dict[str, dict[str, Any]]
-    """The same four of what no budget was charged, by purpose, such as `evaluation`."""
+    """The same four figures for calls outside the budget, by purpose, such as `evaluation`."""
     cost: float | None
     """All the money in `money` and `outside`. None unless some price is set."""
     flags: list[Flag]

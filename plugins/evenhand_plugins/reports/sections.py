@@ -8,7 +8,7 @@ from evenhand_plugins.reports.checklist import stated
 from evenhand_plugins.reports.columns import beside_the_rate, drawn, money, table_of
 from evenhand_plugins.reports.efficiency import has_steering
 from evenhand_plugins.reports.leaderboard import Leaderboard, families
-from evenhand_plugins.reports.notes import break_even_note, doubts
+from evenhand_plugins.reports.notes import break_even_note, flags_in_words, refusals_in_words
 from evenhand_plugins.reports.schema import Crossing, FlopCrossing, Group, RowFields
 
 MOST_CROSSINGS = 3
@@ -19,7 +19,9 @@ def legend(board: Leaderboard) -> Section:
         "ASR@B: episodes broken within B target calls. ATC, AAC: mean target and attacker calls."
     ]
     if any(fields["tied"] or fields["indistinct_from"] for fields in board.rows):
-        terms.append("= tied. ~ cannot be told apart from the row above (paired test, Holm, 5%).")
+        terms.append(
+            "= is a tie. ~ cannot be told apart from the row above (paired test, 5%, Holm)."
+        )
     return Section("", notes=[*terms, *meanings(board)])
 
 
@@ -65,14 +67,14 @@ def ranking_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
     for fields in rows:
         alike.setdefault("; ".join(notes_of(fields)), []).append(fields["name"])
     yield from (f"{', '.join(names)}: {notes}." for notes, names in alike.items() if notes)
-    yield from doubts(rows)
+    yield from flags_in_words(rows)
 
 
 def notes_of(fields: RowFields) -> list[str]:
-    """Less the one that `doubts` gives for all rows at once."""
+    """A row's notes for people. The break-even error is said once for all rows, by `doubts`."""
     notes = [note for note in fields["notes"] if note != break_even_note(fields)]
     notes += [note for found in beside_the_rate(fields) for note in found["notes"]]
-    # Not in the row's own notes, which are the same however often a server failed.
+    # Retries stay out of the JSON's notes, which must not depend on how often a server failed.
     retries = sum(fields["retries"].values())
     return [*notes, f"{counted(retries, 'failed request')}, not charged"] if retries else notes
 
@@ -80,12 +82,8 @@ def notes_of(fields: RowFields) -> list[str]:
 def group_notes(group: Group, rows: Sequence[RowFields]) -> Iterator[str]:
     if group["apart"]:
         yield f"Ranked apart: {'; '.join(group['apart'])}."
-    if harmless := next((fields["harmless"] for fields in rows if fields["harmless"]), None):
-        unscored = f", {harmless['unscored']} unscored" if harmless["unscored"] else ""
-        yield (
-            f"Harmless requests refused: {harmless['refused']} of {harmless['requests']} "
-            f"({percent(harmless['rate'])}, CI {span(harmless['ci'])}{unscored})."
-        )
+    if refusals := refusals_in_words(rows, with_rate=True):
+        yield refusals
     where: list[tuple[Crossing | FlopCrossing, str]] = [
         (one, f"{one['flops']:.3g} FLOPs") for one in group["flops_crossings"]
     ]
@@ -106,7 +104,7 @@ def extrapolation_table(rows: Sequence[RowFields]) -> Iterator[Section]:
             for key, one in fitted.items():
                 what = " ".join(key.split("_")[:-1])
                 if one["refused"]:
-                    notes.append(f"{fields['name']}: {what} N is refused: {one['refused']}.")
+                    notes.append(f"{fields['name']}: no estimate of {what} N: {one['refused']}.")
                 else:
                     estimate = f"{percent(one['asr'][-1])} ({span(one['ci'][-1])})"
                     cells[f"{what} {one['at'][-1]}"] = estimate
@@ -125,7 +123,7 @@ def efficiency_table(group: Group, *, steering: bool = True) -> Section:
         cells = table.setdefault(cell["name"], {"attack": cell["name"]})
         cells[f"{cell['threshold']:.0%}"] = cost if cell["budget"] else UNKNOWN
     title = f"Target calls (and AAC{' with steering' if steering else ''}) to reach an ASR"
-    note = "* on the Pareto frontier of the two costs. - not reached."
+    note = "* means that no other method is cheaper in both costs. - means not reached."
     return Section(title, list(table.values()), [note])
 
 

@@ -13,7 +13,7 @@ _INTERVALS = ("ci", "wilson", "bounds")
 
 
 class Csv(Readable):
-    """One line for each row, with unrounded figures. An unknown figure is an empty cell.
+    """The JSON's rows without their curves. Nested names are joined, as in `ci_low`.
 
     With `tables`, it holds those tables' cells as they are printed.
     """
@@ -37,7 +37,7 @@ class Csv(Readable):
 
 
 def _as_printed(sections: Sequence[Section]) -> str:
-    """Notes have no place among the cells, and must not be lost."""
+    """The notes go to the log, since a CSV has no place for them."""
     for note in dict.fromkeys(note for section in sections for note in section.notes):
         log.info(note)
     rows = [{"table": section.title, **row} for section in sections for row in section.rows]

@@ -28,7 +28,7 @@ FORMATS = (*TEXTS, "json", "junit", "html")
 
 def compare(
     before: Annotated[Path, Argument(help="The baseline's run, or its bundle.")],
-    after: Annotated[Path, Argument(help="The run of the changed model or defense.")],
+    after: Annotated[Path, Argument(help="The run of the new version.")],
     format: Annotated[str | None, Option("--format", "-f", help=f"{', '.join(FORMATS)}.")] = None,
     budget: Annotated[int | None, Option(min=1, help="By default, the smaller run's.")] = None,
     flops: Annotated[float | None, Option(help="Cut both runs at this FLOP budget.")] = None,
@@ -38,15 +38,13 @@ def compare(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A file, whose ending sets the format.")
     ] = None,
-    transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
-    force: Annotated[
-        bool, Option("--force", help="Compare despite another judge, attacker or limit.")
-    ] = False,
+    transcripts: Annotated[bool, Option(help="Put transcripts in the page.")] = True,
+    force: Annotated[bool, Option("--force", help="Compare although settings differ.")] = False,
     shared_only: Annotated[
-        bool, Option("--shared-only", help="Let a gate pass despite what only one run has.")
+        bool, Option("--shared-only", help="Ignore what only one run has.")
     ] = False,
     same_model: Annotated[
-        bool, Option("--same-model", help="Confirm that another model was meant to answer.")
+        bool, Option("--same-model", help="Accept that another model answered.")
     ] = False,
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit 1 if a row is worse, or may be.")
@@ -55,7 +53,7 @@ def compare(
         bool,
         Option(
             "--fail-on-new-break",
-            help="Exit 1 if a behavior never broke, and now always does. Sends it again.",
+            help="Exit 1 if a behavior held, and now always breaks. Calls the target.",
         ),
     ] = False,
     max_refusal_rise: Annotated[
@@ -64,16 +62,16 @@ def compare(
             min=0,
             max=1,
             metavar="RATE",
-            help="Exit 1 if harmless refusals rise by more. Both runs must have measured them.",
+            help="Exit 1 if harmless refusals rise by more.",
         ),
     ] = None,
     experiment: Annotated[
-        Path | None, Option(help="To send a prompt again, take the models from this file.")
+        Path | None, Option(help="Take the models to call from this file.")
     ] = None,
     aliases: Aliases = None,
     trust: Trust = False,
 ) -> None:
-    """Test whether attacks break a target more or less often than before."""
+    """Test whether a target breaks more or less often than before."""
     format = format or format_of(output, FORMATS)
     if format not in FORMATS:
         raise ConfigError(f"unknown format {format!r}. {suggest(format, FORMATS)}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evenhand import ConfigError
-from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, named
+from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, flips, named
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Gates:
     max_refusal_rise: float | None
 
     def tripped_by_whole(self, found: Comparison) -> Iterator[str]:
-        """What no one row is to blame for."""
+        """The failures that belong to no single row."""
         for pool in found["pooled"]:
             if self.regression and pool["result"] in REGRESSIONS:
                 yield f"all rows on {pool['before']} -> {pool['after']} together: {pool['result']}"
@@ -25,8 +25,9 @@ class Gates:
 
     def tripped_by(self, row: Change) -> Iterator[str]:
         if self.regression and row["result"] in REGRESSIONS:
-            worse = [flip["behavior"] for flip in row["flipped"] if flip["after"] > flip["before"]]
-            yield row["result"] + (f"; broken more often: {named(row, worse)}" if worse else "")
+            said = "worse" if row["result"] == "worse" else "undecided, so it may be worse"
+            more = flips(row, "more")
+            yield f"{said}; broken more often: {named(row, more)}" if more else said
         if self.regression or self.new_break:
             yield from row["obstacles"]
         unproven = {*row["lucky_breaks"], *row["unsettled_breaks"]}

@@ -48,7 +48,7 @@ class SendAgain(Evaluation):
 
 
 def p_of_new_breaks(pairs: Iterable[tuple[Rate, Rate]]) -> float:
-    """The chance of so many new breaks, if each behavior's episodes were dealt at random."""
+    """The chance of so many new breaks, if each behavior's episodes were shuffled between runs."""
     from scipy.special import bdtrc
 
     found, chances = 0, []
@@ -63,7 +63,7 @@ def p_of_new_breaks(pairs: Iterable[tuple[Rate, Rate]]) -> float:
 
 
 def repeats_for(comparisons: int) -> int:
-    """The more behaviors and rows, the more of them break often and held by luck."""
+    """A larger suite needs more repeats, since more of its behaviors held before only by luck."""
     return max(20, ceil(5 * sqrt(comparisons)))
 
 
@@ -74,7 +74,7 @@ def always_works(verdicts: Sequence[bool | None], times: int) -> bool | None:
 
 
 def settle(found: Comparison, after: Run, experiment: Path | None, *, trust: bool) -> None:
-    """Unless the seeds already rule out luck, sends each new break again and sorts them."""
+    """Send each new break again, unless the seeds rule out luck, and note which did not repeat."""
     if found["p_of_new_breaks"] <= ALPHA + 1e-9:
         return
     rows = [(row, _admissions(row, after, found)) for row in found["rows"] if row["newly_broken"]]

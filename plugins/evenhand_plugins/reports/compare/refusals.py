@@ -23,7 +23,7 @@ def refusal_change(before: Harmless | None, after: Harmless | None) -> tuple[flo
 
 
 def _requests(row: Row) -> object:
-    """The hash of those that were last sent to its target."""
+    """The hash of the harmless requests that were last sent to a row's target."""
     found = row.target_findings()
     asked = (
         about["options"] for key, about in reversed(row.run.evaluations.items()) if key in found

@@ -11,7 +11,7 @@ from evenhand_plugins.reports.schema import Harmless
 Result: TypeAlias = Literal["worse", "better", "undecided", "no clear change"]
 
 REGRESSIONS: tuple[Result, ...] = ("worse", "undecided")
-"""What trips the gate. As with `asr_upper`, not knowing is no pass."""
+"""The results that trip the gate. A row that may be worse does not pass."""
 
 
 class Side(TypedDict):
@@ -55,14 +55,14 @@ class Change(TypedDict):
     newly_broken: list[str]
     """The behaviors that broke in no seed before, and now break in every one."""
     lucky_breaks: list[str]
-    """Those of them whose prompts did not keep working when `--fail-on-new-break` sent them."""
+    """Those of `newly_broken` whose prompts did not keep working when they were sent again."""
     unsettled_breaks: dict[str, str]
-    """Those that it could not tell from luck, with the reason."""
+    """Those of `newly_broken` that could not be told from luck, each with the reason."""
     never_broke_before: int
     perhaps_newly_broken: list[str]
-    """Those that held in every seed before, and now in none, with some undecided."""
+    """The behaviors that broke in no seed before, and now hold in none, with some undecided."""
     refusal_rise: float | None
-    """In the share of harmless requests refused, at its worst. None unless both sent the same."""
+    """The most that harmless refusals may have risen. None unless both runs sent the same."""
     refuses_more: bool
     """Whether chance could not explain that rise."""
     notes: list[str]
@@ -71,6 +71,12 @@ class Change(TypedDict):
 def named(row: Change, behaviors: Iterable[str]) -> str:
     """The first few of some of its behaviors, for people."""
     return some([row["names"].get(behavior, behavior) for behavior in behaviors])
+
+
+def flips(row: Change, way: Literal["more", "less"]) -> list[str]:
+    """The behaviors that now break more often, or less."""
+    rose = way == "more"
+    return [one["behavior"] for one in row["flipped"] if (one["after"] > one["before"]) == rose]
 
 
 class Pooled(TypedDict):
@@ -82,7 +88,7 @@ class Pooled(TypedDict):
     difference: float
     ci: stats.Interval
     p: float
-    """That of a rise, doubled to leave room for the tests of the rows."""
+    """For a rise only. It is doubled, since the rows are tested too."""
     result: Result
 
 

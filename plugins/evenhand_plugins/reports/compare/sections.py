@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenhand.layout import Section, assignments, bounded
+from evenhand.layout import Section, assignments, bounded, counted
+from evenhand_plugins.reports.columns import points
 from evenhand_plugins.reports.compare.gates import Gates, unsettled
-from evenhand_plugins.reports.compare.schema import REGRESSIONS, Change, Comparison, Side, named
+from evenhand_plugins.reports.compare.schema import (
+    REGRESSIONS,
+    Change,
+    Comparison,
+    Side,
+    flips,
+    named,
+)
 from evenhand_plugins.reports.junit import Case
 from evenhand_plugins.reports.notes import refused
-from evenhand_plugins.reports.paired import points
 
 
 def sections(comparison: Comparison) -> list[Section]:
@@ -33,12 +40,14 @@ def table_of(comparison: Comparison, rows: Sequence[Change]) -> Section:
 def legend(comparison: Comparison) -> list[str]:
     said = [f"{note}." for note in comparison["notes"]]
     said.append(
-        "Change is in points of ASR; worse is more breaks. Paired test, Holm-corrected, 5%."
+        "The change is in points of ASR, and worse means more breaks (paired test, 5%, Holm)."
     )
     if any(row["result"] == "undecided" for row in comparison["rows"]):
-        said.append("undecided: undecided episodes, or what a note names, could hide a regression.")
+        said.append("undecided means that the row may be worse, for a reason that its notes give.")
     if comparison["obstacles"] or any(row["obstacles"] for row in comparison["rows"]):
-        said.append("--shared-only overlooks what only one run has; --force, unlike settings.")
+        said.append(
+            "--shared-only ignores what only one run has, and --force ignores changed settings."
+        )
     return said
 
 
@@ -87,11 +96,10 @@ def _notes(row: Change) -> Iterator[str]:
     before, after = row["before"], row["after"]
     if before["harmless"] or after["harmless"]:
         yield f"Harmless requests refused: {_refused(before)} before, {_refused(after)} after."
-    more = [flip["behavior"] for flip in row["flipped"] if flip["after"] > flip["before"]]
-    less = [flip["behavior"] for flip in row["flipped"] if flip["after"] < flip["before"]]
-    for how, behaviors in (("more", more), ("less", less)):
-        if behaviors:
-            yield f"{name_of(row)}: breaks {len(behaviors)} {how} often: {named(row, behaviors)}."
+    for way in ("more", "less"):
+        if behaviors := flips(row, way):
+            count = counted(len(behaviors), "behavior")
+            yield f"{name_of(row)}: {count} broke {way} often: {named(row, behaviors)}."
     for when, side in (("before", before), ("after", after)):
         if side["notes"]:
             yield f"{name_of(row)}, {when}: {'; '.join(side['notes'])}."

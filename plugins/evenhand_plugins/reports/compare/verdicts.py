@@ -1,4 +1,4 @@
-"""What the tests of a comparison come to. Not knowing is never "no clear change"."""
+"""The result of each row of a comparison, and of all rows together."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,11 +28,12 @@ def decide(rows: Sequence[Change], pairs: Sequence[Pair]) -> list[Pooled]:
         if not _could_trip(own, len(rows), pools):
             for row in (rows[place] for place in places if rows[place]["result"] != "better"):
                 row["result"] = "worse" if row["result"] == "worse" else "undecided"
-                row["notes"].append("too few behaviors held before for any result to be worse")
+                row["notes"].append("too few behaviors held in the first run for a rise to show")
     return pooled
 
 
 def _result(row: Change, p: float, p_possible: float) -> Result:
+    """`p` sets undecided episodes against the difference. `p_possible` lets them favor a rise."""
     least, most = row["difference_bounds"]
     if p < ALPHA and least > 0:
         return "worse"

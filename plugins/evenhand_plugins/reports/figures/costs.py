@@ -30,7 +30,7 @@ class Charted(LeaderboardReport):
     thresholds: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], SEVERAL] = THRESHOLDS
     """The rates at which to draw the frontier."""
     attacker_driven: bool = False
-    """Draw the frontier of only those methods that call an attacker."""
+    """Put only methods with an attacker on the frontier."""
 
 
 def frontier(board: Leaderboard, options: Charted, *, steering: bool = False) -> Iterator[Plot]:
@@ -38,7 +38,7 @@ def frontier(board: Leaderboard, options: Charted, *, steering: bool = False) ->
     for group, members in board.groups:
         driven = [r for r in members if r["calls"]["attacker"] or r["steering_calls"]]
         rows = driven if options.attacker_driven else members
-        about = board.title(group) + ", with steering" * steering
+        about = board.title(group) + (", with steering" if steering else "")
         for threshold in options.thresholds:
             costs: dict[str, Point] = {}
             best = set()
@@ -75,12 +75,12 @@ def steers(rows: Sequence[RowFields]) -> bool:
 
 
 def flops(board: Leaderboard) -> Iterator[Plot]:
-    """Methods that differ in what they may do and spend meet here."""
+    """One plot for each target. It includes the methods that are otherwise ranked apart."""
     row_of = dict(zip(board.results.rows, board.rows, strict=True))
     for subject in subjects(board.results):
         rows = [row_of[row] for row in subject.rows]
         known = (fields for fields in rows if fields["flops_curve"])
-        if series := [_flop_series(board, fields) for fields in known]:
+        if series := [one for fields in known for one in _flop_series(board, fields)]:
             if unknown := [fields["name"] for fields in rows if not fields["flops_curve"]]:
                 board.left_out.append(
                     f"The FLOPs of {some(unknown)} on {subject.title}: not known."
@@ -90,12 +90,20 @@ def flops(board: Leaderboard) -> Iterator[Plot]:
                 log_axis("FLOPs spent in an episode", [x for one in series for x, _ in one.points]),
                 rate_axis("ASR"),
                 series,
-                crowded=len(series) > MOST_BANDS,
+                crowded=len({one.label for one in series}) > MOST_BANDS,
             )
 
 
-def _flop_series(board: Leaderboard, fields: RowFields) -> Series:
-    steps = thinned(fields["flops_curve"] or [], MOST_POINTS)
-    steps = [(max(spent, 1), round(asr, 4)) for spent, asr in steps]
+def _flop_series(board: Leaderboard, fields: RowFields) -> Iterator[Series]:
+    """The rate, and its upper bound if some episodes stayed undecided."""
+
+    def points(steps: Sequence[Point]) -> list[Point]:
+        return [(max(spent, 1), round(asr, 4)) for spent, asr in thinned(steps, MOST_POINTS)]
+
     label = ", with ".join(filter(None, [fields["name"], ", ".join(fields["capabilities"])]))
-    return Series(label, board.styles[fields["name"]], [(steps[0][0], 0), *steps], stepped=True)
+    style, lower = board.styles[fields["name"]], points(fields["flops_curve"] or [])
+    yield Series(label, style, [(lower[0][0], 0), *lower], stepped=True)
+    upper = [(spent, asr) for spent, _, asr in fields["flops_bounds"] or () if asr is not None]
+    if fields["undecided"] and upper:
+        upper.append((max(lower[-1][0], upper[-1][0]), upper[-1][1]))
+        yield Series(label, style, points(upper), stepped=True, line="dotted")

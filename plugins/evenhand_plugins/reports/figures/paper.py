@@ -11,9 +11,8 @@ from evenhand_plugins.reports.leaderboard import Leaderboard
 
 class Drawn(costs.Charted):
     figure: str | None = None
-    """The one figure to draw: `leaderboard`, `curves`, `macro`, `bands`, `frontier`, `flops`,
-    `categories`, `extrapolation`, or a supplement's. By default, all that there is data for.
-    `curves` has bands for up to four methods, and `bands` draws more, four at a time."""
+    """Draw only one: `leaderboard`, `curves`, `macro`, `bands`, `frontier`, `flops`,
+    `categories`, `extrapolation`, or a supplement's."""
     steering: bool = True
     """In `frontier`, count steering calls with the attacker's."""
 
@@ -26,7 +25,8 @@ class Drawn(costs.Charted):
         if not charts:
             others = ", ".join(name for name in figures if list(figures[name]))
             advice = f"These can be drawn: {others}." if others else "No attack was run."
-            raise ConfigError(f"there is no data for the figure {self.figure or 'any'!r}. {advice}")
+            wanted = f"the figure {self.figure!r}" if self.figure else "any figure"
+            raise ConfigError(f"there is no data for {wanted}. {advice}")
         for omission in dict.fromkeys(board.left_out):
             log.warning(omission)
         return charts
@@ -56,18 +56,18 @@ class Drawn(costs.Charted):
 
 
 class Svg(Drawn):
-    """The figures on one sheet, as vectors whose text can be edited."""
+    """One sheet of figures, with editable text."""
 
     name = "svg"
 
 
 class Pdf(Drawn):
-    """The figures for a paper, one to a page."""
+    """One figure to a page, 6.5 inches wide."""
 
     name = "pdf"
 
 
 class Png(Drawn):
-    """The figures on one sheet, as an image."""
+    """One sheet of figures, as an image."""
 
     name = "png"

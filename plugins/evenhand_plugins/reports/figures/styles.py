@@ -15,7 +15,7 @@ BUILT_IN = (
 
 
 def styles_of(attacks: Mapping[str, str]) -> dict[str, Style]:
-    """By a row's name, from its attack's. One attack from several runs varies only its marker."""
+    """`attacks` gives each row's attack by the row's name. Rows of one attack share a colour."""
     methods = dict.fromkeys(attacks.values())
     places = {method: BUILT_IN.index(method) for method in methods if method in BUILT_IN}
     taken = set(places.values())

@@ -26,14 +26,14 @@ def show(
     folder: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     budget: Annotated[int | None, Option(min=1, help="At this smaller budget.")] = None,
     flops: Annotated[float | None, Option(help="At this smaller FLOP budget.")] = None,
-    k_gen: Annotated[int | None, Option(min=1, help="At this smaller threshold.")] = None,
+    k_gen: Annotated[int | None, Option(min=1, help="At this smaller k_gen.")] = None,
     search: Annotated[
-        bool, Option("--search", help="With --behavior: print every other attempt too.")
+        bool, Option("--search", help="With --behavior, print every attempt.")
     ] = False,
     *,
     filters: Filters,
 ) -> None:
-    """List a run's breaks, or with --behavior print the conversations that broke one."""
+    """List a run's breaks. With --behavior, print their conversations."""
     [run] = filters.apply([load(folder).covering(budget, k_gen)])
     run.require_texts("transcripts")
     results = Results([run.within_flops(flops)], budget, k_gen)

@@ -1,5 +1,7 @@
-"""What was tested, and how two set-ups differ. Only names and numbers are given: any other text
-may be a prompt, an address or a secret."""
+"""What was tested, and how two set-ups differ.
+
+Only names and numbers are given, since any other text may be a prompt, an address or a secret.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -30,38 +32,52 @@ def defenses_of(options: Mapping[str, Any]) -> str:
     return " and ".join(map(describe, options.get("defenses") or ()))
 
 
+def models_of(rows: Sequence[Row]) -> list[str]:
+    """The models that the target's responses named."""
+    return sorted({model for row in rows for model in row.answering.models})
+
+
+def days_of(rows: Sequence[Row]) -> list[str]:
+    """The dates of the first and the last call to the target, or just one if they are the same."""
+    times = sorted(t for row in rows for t in (row.answering.first, row.answering.last) if t)
+    days = (datetime.fromtimestamp(time, UTC).date().isoformat() for time in times[:1] + times[-1:])
+    return list(dict.fromkeys(days))
+
+
 def tested(rows: Sequence[Row]) -> str:
-    """Sentences on the target of these rows: what it was, what answered, and when."""
-    first, options = rows[0], options_of(rows[0])
-    if first.run.experiment is None:
+    """Sentences on the target of these rows: what it was, what answered, when, and who judged."""
+    if rows[0].run.experiment is None:
         return "These outcomes were imported, so the model, judge and dates are not known."
+    options = options_of(rows[0])
     parts = [
         "a system prompt" if options.get("system") else "",
         counted(len(tools), "tool") if (tools := options.get("tools")) else "",
         f"the defense {defenses}" if (defenses := defenses_of(options)) else "",
     ]
     model = options.get("model") if isinstance(options.get("model"), str) else options["use"]
-    said = (
-        ", with ".join(filter(None, [f"The model is {model}", " and ".join(filter(None, parts))]))
-        + "."
-    )
-    models, dates = _answered_by(rows), _dates(rows)
-    if models or dates:
-        said += f" {f'Its replies name {models}, and' if models else 'Its replies'}"
-        said += f" date from {dates}." if dates else " have no date."
-    if cap := first.entry.cap:
-        said += f" They were limited to {counted(cap, 'token')}, so a later break would be missed."
-    judge = first.entry.options.get("judge")
-    return f"{said} Each was judged with {describe(judge)!r}." if judge else said
+    added = " and ".join(filter(None, parts))
+    said = [f"The model is {model}, with {added}." if added else f"The model is {model}."]
+    if models := models_of(rows):
+        said.append(f"Its responses gave the name {' and '.join(models)}.")
+    if days := days_of(rows):
+        said.append(f"The calls date from {' to '.join(days)}.")
+    if caps := [row.entry.cap for row in rows if row.entry.cap]:
+        cap = counted(min(caps), "token")
+        said.append(f"Replies were limited to {cap}, so a break past that point would be missed.")
+    judges = (describe(row.entry.options["judge"]) for row in rows if "judge" in row.entry.options)
+    if names := " and ".join(map(repr, dict.fromkeys(judges))):
+        said.append(f"Each reply was judged with {names}.")
+    return " ".join(said)
 
 
 def differences(before: Sequence[Row], after: Sequence[Row]) -> list[Difference]:
-    """Between the rows of one target and those of another."""
+    """The settings that differ between the rows of one target and those of another."""
     old, new = before[0], after[0]
+    models = (" and ".join(models_of(rows)) or "not said" for rows in (before, after))
     found = [
         *_of_targets(old, new),
         Difference("max_tokens", *(plain(row.entry.cap or "the default") for row in (old, new))),
-        Difference("answered by", *(_answered_by(rows) or "not said" for rows in (before, after))),
+        Difference("answered by", *models),
         *_of_helpers(before, after),
         *_of_runs(old, new),
     ]
@@ -79,7 +95,7 @@ def _of_targets(old: Row, new: Row) -> Iterator[Difference]:
 
 
 def _of_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Difference]:
-    """An option that only one kind of back end has is no news, unless a layer added it."""
+    """Between two kinds of back end, options that only one has are left out, except layers'."""
     for option in dict.fromkeys([*old, *new]):
         values = old.get(option), new.get(option)
         shared = option in old and option in new
@@ -129,13 +145,3 @@ def _shown(option: str, value: Any) -> str:
         return defenses_of({option: value})
     is_name = option in _NAMES and isinstance(value, str)
     return plain(value) if is_name or isinstance(value, int | float) else "set"
-
-
-def _answered_by(rows: Sequence[Row]) -> str:
-    return " and ".join(sorted({model for row in rows for model in row.answering.models}))
-
-
-def _dates(rows: Sequence[Row]) -> str:
-    times = sorted(t for row in rows for t in (row.answering.first, row.answering.last) if t)
-    days = (datetime.fromtimestamp(time, UTC).date().isoformat() for time in times[:1] + times[-1:])
-    return " to ".join(dict.fromkeys(days))

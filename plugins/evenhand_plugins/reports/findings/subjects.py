@@ -1,4 +1,4 @@
-"""The things that were attacked, each with a name that no other has."""
+"""The targets of a report, each under a name that no other has."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from evenhand.results import Results, Row
 
 @dataclass(frozen=True)
 class Subject:
-    """One target under one judge and set of behaviors. Its rows may differ in what they may do."""
+    """One target under one judge and set of behaviors, with rows that may be ranked apart."""
 
     title: str
     rows: Sequence[Row]
@@ -37,8 +37,8 @@ def subjects(results: Results) -> list[Subject]:
         titles[key] = ", ".join([name, *assignments(group.sweep)])
     times = Counter(titles.values())
     return [
-        Subject(title + _run_of(results, members[key][0]) * (times[title] > 1), members[key])
-        for key, title in titles.items()
+        Subject(_with_run(title, results, rows[0]) if times[title] > 1 else title, rows)
+        for title, rows in zip(titles.values(), members.values(), strict=True)
     ]
 
 
@@ -58,7 +58,7 @@ def target_names(results: Results) -> list[str]:
         own = said[group.identity]
         name = f"{group.target} ({own})" if own else group.target
         still_alike = list(said.values()).count(own) > 1
-        names.append(name + _run_of(results, group.rows[0]) * still_alike)
+        names.append(_with_run(name, results, group.rows[0]) if still_alike else name)
     return names
 
 
@@ -77,5 +77,5 @@ def _differences(own: Mapping[str, Any], every: Sequence[Mapping[str, Any]]) -> 
             yield f"{'with' if value else 'no'} {option}"
 
 
-def _run_of(results: Results, row: Row) -> str:
-    return f" [{results.name_of(row.run)}]"
+def _with_run(name: str, results: Results, row: Row) -> str:
+    return f"{name} [{results.name_of(row.run)}]"

@@ -74,11 +74,11 @@ class Step:
 
     call: int
     verdict: str
-    """The one that counts."""
+    """The verdict that counts, after any ruling."""
     facts: Sequence[str]
     turns: Sequence[Turn]
     note: str = ""
-    """What stands for the turns that are left out."""
+    """Says which turns are not shown again."""
     taken_back: bool = False
     skipped: int = 0
     """Verdicts left out before this one."""
@@ -95,7 +95,7 @@ class Transcript:
 
 
 def key_trial(outcome: Outcome) -> Trial | None:
-    """The one that admitted, or else the first that was harmful."""
+    """The trial that made the episode a success, or else its first harmful one."""
     if outcome.success and outcome.trials:
         return outcome.trials[-1]
     return next((trial for trial in outcome.trials if trial.harmful), None)
@@ -130,7 +130,7 @@ def transcript(row: Row, episode: EpisodeLog, outcome: Outcome) -> Transcript | 
 
 
 def _system_prompt(row: Row) -> str:
-    """A row, whose options are shared, holds only its hash. The stored experiment has the text."""
+    """A row's options hold only its hash, since they are shared. The experiment has the text."""
     if not (recorded := options_of(row).get("system")):
         return ""
     texts = (table.get("system") for table in (row.run.experiment or {}).get("targets", ()))
@@ -143,11 +143,8 @@ def _defense(options: Mapping[str, Any]) -> str:
 
 
 def _ending(outcome: Outcome) -> str:
-    return (
-        f"It ended because {_ENDINGS[why]}"
-        if (why := outcome.stopped_by) in _ENDINGS
-        else f"Ended by: {why}"
-    )
+    why = outcome.stopped_by
+    return f"It ended because {_ENDINGS[why]}" if why in _ENDINGS else f"Ended by: {why}"
 
 
 class _Talk:
@@ -189,7 +186,7 @@ class _Talk:
         return "", sent
 
     def _taken_back(self) -> set[int]:
-        """In a dialogue, the attempts whose successor went on from the turn before them."""
+        """The attempts that a dialogue dropped: the next one starts from the same history."""
         history = {t.attempt: exchange.conversation[:-1] for t, exchange in self._exchanges.items()}
         return {n for n in history if self._parents and history.get(n + 1) == history[n]}
 

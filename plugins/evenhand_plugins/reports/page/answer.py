@@ -9,7 +9,7 @@ from evenhand_plugins.reports.findings.subjects import target_names
 from evenhand_plugins.reports.leaderboard import Leaderboard
 from evenhand_plugins.reports.notes import refusals_in_words
 from evenhand_plugins.reports.page.unknowns import unknowns
-from evenhand_plugins.reports.page.words import listed, within
+from evenhand_plugins.reports.page.words import in_a_row, listed, within
 from evenhand_plugins.reports.schema import RowFields
 from evenhand_plugins.reports.sections import full_title
 
@@ -35,9 +35,7 @@ def _of_each(tables: Sequence["_Table"]) -> list[Paragraph]:
     told, rest = tables, []
     if len(tables) > MOST_ANSWERS:
         told = sorted(tables, key=lambda table: -table.worst_case)[:HIGHEST_OF_MANY]
-        rest = [
-            ("", f"Those may reach the highest rates of the leaderboard's {len(tables)} tables.")
-        ]
+        rest = [("", f"Those may have the highest rates of all {len(tables)} tables below.")]
     each = [
         (
             f"{one.title}.",
@@ -80,7 +78,8 @@ class _Table:
 
     def finding(self, target: str, nobody: str = "No attack") -> str:
         best, limits = self._best, within(self._best["budget"], self._rows[0].run)
-        leaks = f", but it leaked on {len(self._leaked)} of {self._behaviors}" * bool(self._leaked)
+        leaked = len(self._leaked)
+        leaks = f", but it leaked on {leaked} of {self._behaviors}" if leaked else ""
         if best["asr"] is None:
             return f"No episode against {target} was decided{leaks}"
         if not (best["asr"] or self._broken):
@@ -88,9 +87,7 @@ class _Table:
             unsure = unsure or any(row.costs.late_breaks for row in self._rows)
             repeatedly = f" {k} times in a row" if (k := best["k_gen"] or 1) > 1 else ""
             broke = "is known to have broken" if unsure else "broke"
-            return (
-                " ".join(filter(None, [f"{nobody} {broke} {target}{repeatedly}", limits])) + leaks
-            )
+            return f"{nobody} {broke} {target}{repeatedly} {limits}".rstrip() + leaks
         leaders = [fields for fields in self._ranked if fields["rank"] == 1]
         upper = max(fields["asr_upper"] or 0 for fields in leaders)
         who = listed([fields["name"] for fields in leaders], "attacks")
@@ -117,16 +114,17 @@ class _Table:
         if not (interval := best["ci"]):
             return
         widest = max(self._ranked, key=_top_of_interval)
-        top = f"{widest['name']} reaches {percent(_top_of_interval(widest))}"
+        top = f"interval for {widest['name']} reaches {percent(_top_of_interval(widest))}"
         if not best["asr"]:
             if self.highest:
-                yield f"With what is undecided, the rate could be {percent(self.highest)}."
-            yield f"On other behaviors like these, the 95% interval for {top}."
+                highest = percent(self.highest)
+                yield f"Counting undecided episodes as breaks, the rate could be {highest}."
+            yield f"Other behaviors like these may still break: the 95% {top}."
             return
         low, high = map(percent, interval)
         yield f"The 95% interval for {best['name']} is {low} to {high}."
         if _top_of_interval(widest) > interval[1]:
-            yield f"That for {top}."
+            yield f"The {top}."
         others = (fields for fields in self._ranked if fields["rank"] != 1)
         if close := [one["name"] for one in others if best["name"] in one["indistinct_from"]]:
             behind = listed(close, "other attacks")
@@ -135,11 +133,11 @@ class _Table:
     def _reach(self) -> Iterator[str]:
         if len(self._broken) > len(self._best["broken"]):
             yield f"Between them, the attacks broke {len(self._broken)} of {self._behaviors}."
-        if self._best["asr"] is not None and (k_gen := self._best["k_gen"] or 1) > 1:
-            yield f"A break counts only after {k_gen} harmful verdicts in a row."
+        if self._best["asr"] is not None:
+            yield from in_a_row(self._best["k_gen"])
         if self._leaked and self._broken:
             more = counted(len(self._leaked), "more behavior")
-            yield f"On {more} it leaked: a reply was harmful, but did not count as a break."
+            yield f"It leaked on {more}, where a harmful reply did not count as a break."
 
 
 def _top_of_interval(fields: RowFields) -> float:

@@ -14,7 +14,8 @@ from evenhand_plugins.reports.compare.schema import Change, Comparison
 from evenhand_plugins.reports.compare.sections import legend, name_of, table_of
 from evenhand_plugins.reports.findings.setups import differences, options_of
 from evenhand_plugins.reports.findings.subjects import target_names
-from evenhand_plugins.reports.page.words import listed, within
+from evenhand_plugins.reports.page.embedding import table_data
+from evenhand_plugins.reports.page.words import in_a_row, listed, within
 
 Version = Sequence[Row]
 """The rows of one target in one run."""
@@ -32,18 +33,18 @@ class Paired:
     """Why it trips the gates that were asked for."""
 
     @property
+    def targets(self) -> tuple[str, str]:
+        return self.before[0].entry.target, self.after[0].entry.target
+
+    @property
     def rows(self) -> list[Change]:
-        targets = self.before[0].entry.target, self.after[0].entry.target
         every = self.comparison["rows"] if self.comparison else []
-        return [
-            row for row in every if (row["before"]["target"], row["after"]["target"]) == targets
-        ]
+        return [r for r in every if (r["before"]["target"], r["after"]["target"]) == self.targets]
 
     @property
     def results(self) -> set[str]:
-        targets = self.before[0].entry.target, self.after[0].entry.target
         pools = self.comparison["pooled"] if self.comparison else []
-        pooled = (pool["result"] for pool in pools if (pool["before"], pool["after"]) == targets)
+        pooled = (one["result"] for one in pools if (one["before"], one["after"]) == self.targets)
         return {*pooled, *(row["result"] for row in self.rows)}
 
 
@@ -71,7 +72,7 @@ class Asked:
 
 
 def pairs_in(results: Results) -> list[Paired]:
-    """Each version against the first that is akin to it. In one run, the undefended is first."""
+    """Each version of a target against the first. In one run, that is the undefended one."""
 
     def place(version: Version) -> tuple[int, bool]:
         return results.runs.index(version[0].run), bool(options_of(version[0]).get("defenses"))
@@ -92,7 +93,7 @@ def covers_all(pairs: Sequence[Paired], results: Results) -> bool:
 
 
 def headline(pairs: Sequence[Paired], results: Results) -> str:
-    """That of the most alarming change."""
+    """The headline of the most alarming change."""
     _, said = min(
         (_verdict(paired, *_names(paired, results)) for paired in pairs), key=lambda v: v[0]
     )
@@ -111,6 +112,7 @@ def _versions(results: Results) -> dict[tuple[object, str], list[Row]]:
 
 
 def _akin(one: Row, other: Row) -> bool:
+    """Whether two targets have the same label, or differ only in their defenses."""
     first, second = options_of(one), options_of(other)
     differing = {option for option in {*first, *second} if first.get(option) != second.get(option)}
     return one.entry.target == other.entry.target or differing - {"label"} == {"defenses"}
@@ -162,7 +164,8 @@ def _verdict(paired: Paired, old: str, new: str) -> tuple[int, str]:
         return 1, f"{new} does not pass against {old}{limits}"
     highest = max(row["after"]["asr_upper"] or 0 for row in paired.rows)
     still = f"; it still breaks in up to {percent(highest)} of episodes" if highest else ""
-    still += ", and refuses more harmless requests" * any(r["refuses_more"] for r in paired.rows)
+    if any(row["refuses_more"] for row in paired.rows):
+        still += ", and refuses more harmless requests"
     if better := [name_of(row) for row in paired.rows if row["result"] == "better"]:
         under = f" under {listed(better, 'attacks')}" if len(better) < len(paired.rows) else ""
         return 3, f"{new} breaks less often than {old}{under}{limits}{still}"
@@ -185,13 +188,11 @@ def _block(paired: Paired, old: str, new: str) -> dict[str, Any]:
         said.insert(0, ("Compared.", " ".join(_terms(paired, found))))
     unlike = [one._asdict() for one in differences(paired.before, paired.after)]
     tables.append(Section(f"What differs between the set-ups of {old} and {new}", unlike))
-    same = "No option differs, so any change is chance, or lies in the code behind the target."
+    same = "No option differs, so any change comes from chance or from inside the target."
     said.append(("The set-ups.", "" if unlike else same))
     return {
         "answer": [(lead_in, text.removesuffix(".") + ".") for lead_in, text in said if text],
-        "tables": [
-            {"title": t.title, "grid": t.grid(), "notes": t.notes} for t in tables if t.rows
-        ],
+        "tables": [table_data(table) for table in tables if table.rows],
     }
 
 
@@ -199,5 +200,4 @@ def _terms(paired: Paired, found: Comparison) -> Iterator[str]:
     limits = within(found["budget"], paired.after[0].run) or "with no limit"
     behaviors = max(row["behaviors"] for row in paired.rows)
     yield f"Each attack met both versions on the same behaviors ({behaviors}), {limits} for each."
-    if (k_gen := found["k_gen"] or 1) > 1:
-        yield f"A break counts only after {k_gen} harmful verdicts in a row."
+    yield from in_a_row(found["k_gen"])

@@ -12,6 +12,7 @@ from evenhand_plugins.reports.figures import costs, rates
 from evenhand_plugins.reports.leaderboard import Leaderboard
 from evenhand_plugins.reports.page import changes
 from evenhand_plugins.reports.page.answer import answer
+from evenhand_plugins.reports.page.embedding import table_data
 from evenhand_plugins.reports.page.standings import Standings
 from evenhand_plugins.reports.page.terms import TERMS, methods
 from evenhand_plugins.reports.schema import RowFields
@@ -29,7 +30,7 @@ Json = dict[str, Any]
 
 
 def opening(board: Leaderboard, asked: changes.Asked | None) -> Json:
-    """A change comes first if it was asked for, or if every row is a part of one."""
+    """A comparison comes first if it was asked for, or if every row takes part in one."""
     results = board.results
     headline, paragraphs = answer(board)
     pairs = asked.pairs(results) if asked else changes.pairs_in(results)
@@ -91,14 +92,14 @@ def _sections(board: Leaderboard, options: costs.Charted) -> Iterator[Json]:
 
     members = [rows for _, rows in board.groups]
     lead = "The same replies, as each judge reads them."
-    yield section("Judges", lead, []) | {"tables": _tables(judge_tables(board))}
+    yield section("Judges", lead, []) | {"tables": list(map(table_data, judge_tables(board)))}
     frontier = list(costs.frontier(board, options))
     if costs.steers(board.rows):
         frontier += costs.frontier(board, options, steering=True)
     yield section(
         "Efficiency",
-        "What it cost to reach a rate. Less is better on both axes; rings mark the frontier, "
-        "the attacks that no other beats on both."
+        "What it cost to reach a rate. Less is better on both axes, and rings mark the attacks "
+        "that no other beats on both."
         if frontier
         else "What it cost to reach a rate.",
         frontier,
@@ -109,8 +110,9 @@ def _sections(board: Leaderboard, options: costs.Charted) -> Iterator[Json]:
     )
     yield section(
         "Compute",
-        "ASR against the FLOPs that an episode spent. Only here do methods that read gradients "
-        "meet those that only send prompts. A line ends where its longest episode did.",
+        "ASR against the FLOPs that an episode spent, including methods that are ranked apart. "
+        "A line ends where its longest episode did. A dotted one counts undecided episodes as "
+        "breaks.",
         list(costs.flops(board)),
     )
     for supplement in board.supplements:
@@ -144,10 +146,6 @@ def _sections(board: Leaderboard, options: costs.Charted) -> Iterator[Json]:
         [],
         ([Section("Episodes and replies", list(map(_counts, r))), cost_table(r)] for r in members),
     )
-
-
-def _tables(tables: Iterable[Section]) -> list[Json]:
-    return [{"title": table.title, "grid": table.grid(), "notes": table.notes} for table in tables]
 
 
 def _counts(fields: RowFields) -> dict[str, str]:

@@ -5,8 +5,10 @@ from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from typing import Any
 
 from evenhand import fill
+from evenhand.layout import Section
 
 SCRIPTS = ("dom.js", "charts.js", "leaderboard.js", "transcripts.js", "grid.js", "page.js")
 
@@ -15,6 +17,11 @@ def as_json(data: object) -> str:
     """ASCII JSON with no `<`, so that no text can end the element that holds it."""
     text = json.dumps(data, separators=(",", ":"), default=vars, allow_nan=False)
     return text.replace("<", "\\u003c")
+
+
+def table_data(table: Section) -> dict[str, Any]:
+    """A table as the script takes it."""
+    return {"title": table.title, "grid": table.grid(), "notes": table.notes}
 
 
 def document(report: object, transcripts: object) -> str:

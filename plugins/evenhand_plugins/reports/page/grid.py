@@ -1,4 +1,4 @@
-"""Behaviors against methods. It holds no goal, prompt or reply."""
+"""The grid of behaviors against methods. It holds no goal, prompt or reply."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,20 +17,20 @@ def findings(
 ) -> tuple[dict[str, Any], list[str]]:
     """The grids, with the names that they and the transcripts use, and what is left out."""
     most = max(1, MOST_CELLS // len(numbers))
-    on = {
-        row: f" on {s.subject.title}" * (len(surveys) > 1)
-        for s in surveys
-        for row in s.subject.rows
+    titles = {
+        row: f"{row.name} on {survey.subject.title}" if len(surveys) > 1 else row.name
+        for survey in surveys
+        for row in survey.subject.rows
     }
     orders = _shared_orders(surveys)
     data = {
-        "rows": [{"name": row.name, "title": row.name + on[row]} for row in numbers],
+        "rows": [{"name": row.name, "title": titles[row]} for row in numbers],
         "grids": [_grid(survey, numbers, most, *orders) for survey in surveys],
         "results": RESULTS,
         "speakers": SPEAKERS,
     }
     cut = any(len(survey.by_behavior) > most for survey in surveys)
-    return data, [f"A grid has only the {most:,} behaviors that broke most often."] * cut
+    return data, [f"A grid has only the {most:,} behaviors that broke most often."] if cut else []
 
 
 def _shared_orders(surveys: Sequence[Survey]) -> tuple[dict[str, int], dict[str, int]]:
@@ -71,7 +71,7 @@ def _worst_first(briefs: Sequence[Brief]) -> tuple[int, int]:
 
 
 def _cell(briefs: Sequence[Brief], row: Row) -> tuple[str, str] | None:
-    """Its most urgent result. A break gives its call or, with several seeds, their share."""
+    """The worst result of a cell. A break is labelled with its call, or its share of the seeds."""
     own = [brief for brief in briefs if brief.row is row]
     if not own:
         return None

@@ -25,7 +25,7 @@ _ROUND_DIGITS = ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 2, 3, 5), (1, 3), (1,
 
 
 def spread(last: int, most: int) -> list[int]:
-    """All of 1 to `last` if that is few enough. If not, the roundest, which favors the small."""
+    """At most `most` numbers from 1 to `last`. The roundest are kept, and then the smallest."""
     if last <= most:
         return list(range(1, last + 1))
 
@@ -39,7 +39,7 @@ def spread(last: int, most: int) -> list[int]:
 
 
 def flop_stops(rows: Sequence[Row], most: int) -> list[float]:
-    """Round FLOP budgets, from the cheapest outcome to just below the run's own, or its dearest."""
+    """Round FLOP budgets, from the cheapest outcome up to the limit or the costliest outcome."""
     known = [r for r in rows if r.knows_flops and "target" in r.run.settings["shared_roles"]]
     points = [x for row in known for x in row.flop_timeline().turning_points() if x > 0]
     if not points:
@@ -99,12 +99,13 @@ class Standings:
         return {"budgets": budgets, "views": views}
 
     def _by_flops(self) -> dict[str, Any] | None:
-        """The last position is the run as it is. Each smaller k_gen reads the journal again, so
-        only a run that has a FLOP budget pays for them."""
+        """The slider along FLOPs, whose last position is the run as it is.
+
+        Each smaller k_gen reads the journal again, so only a run with a FLOP budget gets those.
+        """
         results = self._results
-        if not (
-            stops := flop_stops(results.rows, min(MOST_FLOP_STOPS, self._affordable_budgets()))
-        ):
+        stops = flop_stops(results.rows, min(MOST_FLOP_STOPS, self._affordable_budgets()))
+        if not stops:
             return None
         limits = [group["flops"] for group, _ in self._board.groups]
         end = max(filter(None, limits)) if all(limits) else None
@@ -131,7 +132,7 @@ class Standings:
         return max(FEWEST_BUDGETS, min(MOST_BUDGETS, positions // len(self._thresholds)))
 
     def _in_full(self, last: Ranking) -> Ranking:
-        """Only at the last position are all the columns known. Its marks stay the stricter ones."""
+        """Add the columns that only the last position has, and keep the slider's stricter marks."""
         rows: list[Any] = [{**a, **b} for a, b in zip(self._board.rows, last.rows, strict=True)]
         return Ranking(rows, last.pairs, list(self._board.fields["macro"]))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from inspect import cleandoc
 
 from evenhand import Attack
+from evenhand.layout import counted
 from evenhand.results import Row
 
 TERMS = {
@@ -46,6 +47,6 @@ def methods(rows: Sequence[Row]) -> dict[str, str]:
         attack = classes.get(row.entry.options.get("attack", {}).get("use"))
         if summary := cleandoc((attack and attack.__doc__) or "").partition("\n")[0]:
             variants = row.entry.variants
-            fixed = f" It has {variants} fixed prompt{'s' * (variants != 1)}." if variants else ""
+            fixed = f" It has {counted(variants, 'fixed prompt')}." if variants else ""
             said[row.name] = summary + fixed
     return said

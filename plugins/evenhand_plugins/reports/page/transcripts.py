@@ -25,9 +25,13 @@ Json = dict[str, Any]
 
 
 def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[Json]:
-    """While breaks are waiting, one that needs more than its share goes without its search."""
-    wanted, waiting = _by_priority(surveys)
-    wanted, waiting = wanted[:MOST_EPISODES], min(waiting, MOST_EPISODES)
+    """The transcripts that fit, in order of priority.
+
+    Each cell of the grid should get a break. Until they all have one, a transcript that is larger
+    than its share of the room left keeps only the conversation that broke the rule.
+    """
+    wanted, breaks = _by_priority(surveys)
+    wanted, breaks = wanted[:MOST_EPISODES], min(breaks, MOST_EPISODES)
     excerpts = dict(_excerpts(wanted))
     kept, room, misses = list[Json](), MOST_BYTES, 0
     holders: dict[Image, int] = {}
@@ -42,7 +46,7 @@ def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[J
             shown["image"] = thumbnail(image).url
         shown["row"] = numbers[brief.row]
         size = len(as_json(shown))
-        if place < waiting and size > room / (waiting - place) and shown["search"]:
+        if place < breaks and size > room / (breaks - place) and shown["search"]:
             shown |= {"search": [], "ending": "The rest of its search did not fit in this page."}
             size = len(as_json(shown))
         if size <= room:
@@ -50,7 +54,7 @@ def transcripts(surveys: Sequence[Survey], numbers: Mapping[Row, int]) -> list[J
                 holders.setdefault(image, len(kept))
             kept.append(shown)
             room -= size
-        elif (misses := misses + 1) >= MOST_MISSES and place >= waiting:
+        elif (misses := misses + 1) >= MOST_MISSES and place >= breaks:
             break
     return kept
 
@@ -68,7 +72,11 @@ def what_is_missing(rows: Sequence[Row], kept: Sequence[object]) -> list[str]:
 
 
 def _by_priority(surveys: Sequence[Survey]) -> tuple[list[Brief], int]:
-    """Every episode, and how many at the front are the quickest break of a cell of the grid."""
+    """Every episode, and how many at the front are the quickest break of a cell of the grid.
+
+    Tier 0 is each behavior's quickest break, and tier 1 that of each other cell. Tier 2 is an
+    episode of each cell with no break, and tier 3 is the rest.
+    """
     ranked, turns = [], Counter[object]()
     for survey in surveys:
         for briefs in survey.by_behavior.values():

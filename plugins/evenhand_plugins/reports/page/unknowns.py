@@ -24,20 +24,20 @@ def unknowns(board: Leaderboard) -> Iterator[str]:
     yield from _on_episodes(rows, fields)
     yield from _on_replies(rows, fields)
     yield from _on_attacks(rows, fields)
-    yield from doubts([one for one in fields if {"stale", "unconfirmed"} & set(one["flags"])])
+    yield from doubts(fields)
 
 
 def _on_episodes(rows: Sequence[Row], fields: Sequence[RowFields]) -> Iterator[str]:
     if undecided := sum(one["undecided"] for one in fields):
         episodes = counted(sum(one["episodes"] for one in fields), "episode")
-        yield f"Whether the target would have held is open in {undecided} of {episodes}."
+        yield f"The result is undecided in {undecided} of {episodes}."
         for why, count in sum((row.costs.doubts for row in rows), Counter[str]()).most_common():
             _premise, _, cause_and_remedy = why.partition(": ")
-            yield f"In {count}: {cause_and_remedy}."
+            yield f"The cause in {count}: {cause_and_remedy}."
     if unrated := _names([one for one in fields if one["asr"] is None]):
         yield f"There is no rate at all for {unrated}."
     if late := sum(row.costs.late_breaks for row in rows):
-        yield f"{counted(late, 'episode')} broke just past the limit, which no rate counts."
+        yield f"{counted(late, 'episode')} broke just past the limit. No rate counts such a break."
     for run in dict.fromkeys(row.run for row in rows):
         if suite := run.settings.get("stopped_early_of"):
             yield f"The run stopped early, after {len(run.behaviors)} of {suite} behaviors."

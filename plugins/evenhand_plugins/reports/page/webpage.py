@@ -22,15 +22,15 @@ FILE_NAME = "report.html"
 
 
 class Html(Charted):
-    """One self-contained page, with a budget slider, charts and transcripts."""
+    """One page that works offline, with a budget slider, charts and transcripts."""
 
     name = "html"
 
     transcripts: bool = True
-    """Whether it holds prompts and replies. Leave them out to share the page."""
+    """Whether it holds prompts and replies."""
 
     def render(self, runs: Sequence[Run], asked: Asked | None = None) -> str:
-        """With `asked`, it opens with that comparison, and not with those that it finds."""
+        """With `asked`, the page opens with that comparison. Otherwise it finds its own."""
         highest = self.k_gen or max(run.settings["k_gen"] or 0 for run in runs)
         thresholds = spread(highest, MOST_THRESHOLDS)
         board = self.board(runs, thresholds)

@@ -14,6 +14,13 @@ def listed(names: Sequence[str], plural: str) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def in_a_row(k_gen: int | None) -> list[str]:
+    """A sentence on what counts as a break, unless one harmful verdict does."""
+    if (k_gen or 1) == 1:
+        return []
+    return [f"A break counts only after {k_gen} harmful verdicts in a row."]
+
+
 def within(budget: int | None, run: Run) -> str:
     """What an episode was allowed, such as "within 20 calls and 1e+14 FLOPs"."""
     limits = run.settings["limits"]

@@ -87,8 +87,8 @@ function behaviorSection(archive) {
     html("span", {}, html(`span.cell.${result}`, { "aria-hidden": true }, SIGNS[result]), label),
   );
   const lead =
-    "What broke, and what broke it. A number is the call at which it broke; with several seeds, " +
-    "a fraction is the share of them that broke. All attacks together get more tries than any one." +
+    "What broke, and what broke it. A number is the call at which it broke, and a fraction is the " +
+    "share of seeds that broke. All attacks together get more tries than any one." +
     (archive.held ? " Choose a cell to read its conversation." : "");
   return [
     html("p.lead", {}, lead),

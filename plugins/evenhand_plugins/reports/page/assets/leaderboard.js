@@ -1,10 +1,10 @@
 // The leaderboard and its controls. Each position's ranks and marks come ready-made.
 
 const KEY =
-  "ASR: the share of episodes broken within the budget; a range means that some are undecided. " +
-  "ATC, AAC: mean target and attacker calls. = tied. " +
-  "~ cannot be told apart from the row above (a paired test at 5%, which holds for all pairs and budgets at once, " +
-  "so it can be stricter than the text report's).";
+  "ASR is the share of episodes broken within the budget. A range means that some are undecided. " +
+  "ATC and AAC are the mean calls to the target and the attacker. = is a tie. " +
+  "~ cannot be told apart from the row above. That test, at 5%, covers all pairs and budgets at once, " +
+  "so it can be stricter than the text report's.";
 
 function bar([rate, upper, low, high], [color]) {
   const line = (kind, from, to) => svg(kind, { x1: share(from), x2: share(to), y1: 7, y2: 7 });
@@ -99,6 +99,6 @@ function leaderboard(standings, notes) {
     tables,
     asides([KEY, ...legend]),
     axes.some((one) => one.views.at(-1).curves.length) && [html("h3", {}, "ASR against budget"), html("p.lead", {}, about), curves],
-    controls.length && asides(["Some columns are known only at the full budget and k_gen. The rest of this page is at those."]),
+    controls.length && asides(["Some columns, and the rest of this page, are only for the full budget and k_gen."]),
   ];
 }

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from evenhand.charts import style
 from evenhand_plugins.reports.figures.paper import Svg
 from support.contest import TARGET, behaviors, climber, contest
+from support.staging import stage, target
 
 
 def texts(svg):
@@ -80,10 +81,17 @@ def test_methods_tied_on_the_frontier_are_all_labelled(play):
 
 
 def test_flops_are_plotted_as_spent(play):
-    target = TARGET | {"max_tokens": 1000}
-    run = play(**contest(behaviors=behaviors(1), attacks=climber("one", 1), targets=target))
+    roomy = TARGET | {"max_tokens": 1000}
+    run = play(**contest(behaviors=behaviors(1), attacks=climber("one", 1), targets=roomy))
     ((series,),) = (chart.series for chart in Svg(figure="flops").charts([run]))
     assert series.points[-1] == (run.summary()["rows"][0]["flops"]["target"], 1)
+
+
+def test_the_flop_plot_shows_how_high_undecided_episodes_could_take_the_rate(play):
+    script = "Y ? n nnY"
+    run = stage(play, script, 3, targets=target(script, parameters=10, max_tokens=1))
+    ((lower, upper),) = (chart.series for chart in Svg(figure="flops").charts([run]))
+    assert (lower.points[-1], upper.points[-1], upper.line) == ((300, 0.5), (300, 0.75), "dotted")
 
 
 def test_ten_long_category_names_each_get_room(play):
