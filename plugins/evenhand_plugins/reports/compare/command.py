@@ -38,7 +38,7 @@ def compare(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A file, whose ending sets the format.")
     ] = None,
-    transcripts: Annotated[bool, Option(help="Put transcripts in the page.")] = True,
+    transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
     force: Annotated[bool, Option("--force", help="Compare although settings differ.")] = False,
     shared_only: Annotated[
         bool, Option("--shared-only", help="Ignore what only one run has.")

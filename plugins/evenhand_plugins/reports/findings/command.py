@@ -26,7 +26,7 @@ def show(
     folder: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     budget: Annotated[int | None, Option(min=1, help="At this smaller budget.")] = None,
     flops: Annotated[float | None, Option(help="At this smaller FLOP budget.")] = None,
-    k_gen: Annotated[int | None, Option(min=1, help="At this smaller k_gen.")] = None,
+    k_gen: Annotated[int | None, Option(min=1, help="At this smaller threshold.")] = None,
     search: Annotated[
         bool, Option("--search", help="With --behavior, print every attempt.")
     ] = False,
