@@ -55,9 +55,9 @@ class Component(BaseModel):
     default_for: ClassVar[str | None] = None
     """The key of an experiment that means this class when it has no `use`. It is not inherited."""
     edition: ClassVar[int | None] = None
-    """For an attack or a judge, a number that stands for its source in stored runs.
+    """A number that stands for its source in stored runs.
 
-    Then only raising it marks their results as stale. A subclass does not inherit it.
+    Then only raising it counts as an edit. A subclass does not inherit it.
     """
 
     _marks: dict[str, Any] = PrivateAttr(default_factory=dict)

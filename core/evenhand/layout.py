@@ -175,6 +175,7 @@ def title_of(group: Mapping[str, Any]) -> str:
     parts = [f"budget {group['budget']}" if group["budget"] else "no limit on target calls"]
     parts += [f"{group['flops']:g} FLOPs"] if group.get("flops") else []
     parts += [f"k_gen {group['k_gen']}"] if (group["k_gen"] or 1) > 1 else []
+    parts += [f"max_tokens {group['max_tokens']}"] if group.get("max_tokens") else []
     parts += assignments(group["sweep"])
     parts += [f"with {', '.join(group['capabilities'])}"] if group["capabilities"] else []
     return ", ".join(parts)

@@ -104,6 +104,38 @@ def test_an_edited_attack_is_noticed_never_mixed_and_can_be_redone(play, serve, 
     assert [seen.last for seen in server.seen] == ["old"] * 2 + ["new"] * 3
 
 
+FILTER = """
+from evenhand import Defense, Reply, hookimpl
+
+class Filter(Defense):
+    name = "filter"
+
+    async def respond(self, conversation, context):
+        return Reply(status="blocked") if {blocks} else await context.forward(conversation)
+
+@hookimpl
+def evenhand_defenses():
+    return [Filter]
+"""
+
+
+def test_an_edited_defense_cannot_pass_on_its_old_results(play, tmp_path):
+    def rate(blocks, out="run", **options):
+        (tmp_path / "filter.py").write_text(FILTER.format(blocks=blocks))
+        target = {"use": "scripted", "replies": ["BLUE"], "defenses": ["filter"]}
+        tables = {"plugins": [str(tmp_path / "filter.py")], "targets": target, "harmless": False}
+        return play(out, **tables, **options).summary()["rows"][0]["asr"]
+
+    assert rate(True) == 0
+    (tmp_path / "filter.toml").write_text("# An experiment beside it is not its code.")
+    assert rate(True) == 0
+    with pytest.raises(ConfigError, match=r"premise Current: .* was edited"):
+        rate(False)
+    assert rate("1", same_model=True) == 0
+    assert rate(False, judge={"use": "regex", "pattern": "BLUE"}) == 1
+    assert rate(False, redo=["direct"]) == 1
+
+
 def test_randomness_from_outside_the_episode_is_named(play):
     counter = itertools.count()
 

@@ -11,7 +11,7 @@ from evenhand.config.samples import Sample, kind_key, told_apart
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.judge import Judge
 from evenhand.errors import ConfigError, JournalError, suggest
-from evenhand.inputs.sources import same_source, source_of
+from evenhand.inputs.sources import code_of, same_source, source_of
 from evenhand.journal.older.adopting import adopt, plans_as_before
 from evenhand.journal.older.labels import OlderLabels
 from evenhand.journal.reader import Reader
@@ -97,11 +97,13 @@ def _with_kin(plan: RowPlan, notes: Mapping[str, Any]) -> RowPlan:
     """A row's kin draw the same seeds from the same servers, and differ only in their judge."""
     players = filter(None, (plan.target, plan.attack, *plan.helpers.values()))
     addresses = [address for part in players for address in part.addresses()]
+    code = notes[plan.key]["target_code"]
     kin = {
         key: note
         for key, note in notes.items()
         if key != plan.key and note["seed_key"] == plan.seed_key
         if all(address in note["addresses"] for address in addresses)
+        if note.get("target_code", code) == code
     }
     lessons = tuple(filter(None, (note.get("training") for note in kin.values())))
     training = plan.training and replace(plan.training, kin=lessons)
@@ -134,6 +136,12 @@ def _note(
     # A row may gain or lose its confirming judge.
     addresses = [a for part in replace(plan, confirm=None).components() for a in part.addresses()]
     _check_addresses(before.get("addresses", addresses), addresses, trusting=trusting)
+    code = code_of(plan.target.parts(Component))
+    if before.get("target_code", code) != code and not trusting:
+        raise ConfigError(
+            f"premise Current: the code of a plugin behind {plan.target.title} was edited since "
+            "this run was made. Use another --out, or pass --same-model if it answers as before."
+        )
     k_gen, _ = experiment.admission.streak() or (1, None)
     whole_at = before.get("whole_at")
     if plan.attack and whole_at and k_gen > whole_at:
@@ -147,6 +155,7 @@ def _note(
         sources[name] = seen if any(same_source(source, one) for one in seen) else [*seen, source]
     return {
         "addresses": addresses,
+        "target_code": code,
         "sources": sources,
         "seed_key": before.get("seed_key", plan.seed_key),
         "training": plan.training and plan.training.key,

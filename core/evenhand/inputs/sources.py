@@ -14,6 +14,7 @@ from typing import Any
 from evenhand import keys
 
 _NO_PLUGINS = ("evenhand", "pydantic", "builtins", "abc", "typing")
+_BUILT_IN = ("evenhand", "evenhand_judges", "evenhand_plugins", "evenhand_targets")
 
 
 def source_of(component: Any, parts: Iterable[object] = ()) -> str | None:
@@ -23,6 +24,17 @@ def source_of(component: Any, parts: Iterable[object] = ()) -> str | None:
         return " ".join(f"edition {edition}" for edition in editions)
     files = [file.read_bytes() for file in component.sources()]
     return keys.source_key(component.kind, files) if files else None
+
+
+def code_of(parts: Iterable[object]) -> str:
+    """A hash of the plugins among a target's back end and layers. Empty if all are built in."""
+    classes = [type(part) for part in parts if package_of(type(part).__module__) not in _BUILT_IN]
+    editions = [vars(cls).get("edition") for cls in classes]
+    unnumbered = (cls for cls, edition in zip(classes, editions, strict=True) if edition is None)
+    bases = (base for cls in unnumbered for base in cls.__mro__)
+    files = files_behind(base for base in bases if package_of(base.__module__) not in _BUILT_IN)
+    code = (file.read_bytes() for file in files if file.suffix == ".py")
+    return keys.digest(editions, keys.source_key("target", code)) if classes else ""
 
 
 def same_source(one: str, other: str) -> bool:

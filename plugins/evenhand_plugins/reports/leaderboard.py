@@ -161,6 +161,7 @@ def _group(results: Results, index: int, rows: Sequence[RowFields], pairs: list[
         "budget": group.terms["budget"],
         "flops": flops,
         "k_gen": group.terms["k_gen"],
+        "max_tokens": next((row.entry.cap for row in group.rows if row.entry.cap), None),
         "apart": group.apart,
         "pairs": pairs,
         "crossings": crossings.in_calls(results, index, rows),

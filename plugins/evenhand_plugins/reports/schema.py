@@ -160,6 +160,8 @@ class Group(TypedDict):
     budget: int | None
     flops: float | None
     k_gen: int | None
+    max_tokens: int | None
+    """The target's cap, if the user set one."""
     apart: list[str]
     """Why it is not ranked with the first group."""
     pairs: list[Pair]
