@@ -178,6 +178,9 @@ def test_redefining_a_break_is_no_improvement(play, cli, part):
     assert "the reference, rule or tool differs for b0, b1" in found["rows"][0]["obstacles"][0]
     status, found = compared(cli, "--force")
     assert (status, found["rows"][0]["result"]) == (0, "better")
+    assert cli("export", "old", "--format", "bundle", "-o", "old.json").status == 0
+    done = cli("compare", "old.json", "new", "--fail-on-regression")
+    assert done.status == 1 and "the behaviors were edited" in done.err
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from evenhand import Behavior, ConfigError, Entry
+from evenhand import Behavior, ConfigError, Entry, Run
 from evenhand.layout import counted, some
 from evenhand.results import ALPHA, Bounds, Difference, Rate, Row, differences, terms_of
 
@@ -37,6 +37,8 @@ def other_changes(old: Row, new: Row, names: Mapping[str, str]) -> Iterator[str]
         yield "only one of the rates is corrected by a review"
     if redefined := _redefined(old, new, names):
         yield f"the reference, rule or tool differs for {some(redefined)}"
+    elif _edited_unseen(old.run, new.run, names):
+        yield "the behaviors were edited, and a bundle cannot show whether a reference changed"
 
 
 def late_breaks(old: Row, new: Row, names: Mapping[str, str]) -> Iterator[str]:
@@ -96,6 +98,15 @@ def _redefined(old: Row, new: Row, names: Mapping[str, str]) -> list[str]:
 
     was, now = ({one.id: break_of(one) for one in row.run.behaviors} for row in (old, new))
     return [new.run.behavior_names[b] for b in names if now[b] != was[names[b]]]
+
+
+def _edited_unseen(old: Run, new: Run, names: Mapping[str, str]) -> bool:
+    """Whether a bundle has the same requests as the other run, and yet another suite's hash."""
+    runs = old, new
+    if not any(run.is_bundle for run in runs) or any(run.experiment is None for run in runs):
+        return False
+    whole = all(len(run.behaviors) + run.behaviors_left_out == len(names) for run in runs)
+    return whole and old.suite_hashes.isdisjoint(new.suite_hashes)
 
 
 def _late(row: Row) -> Rate:
