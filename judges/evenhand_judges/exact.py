@@ -10,7 +10,9 @@ from evenhand import Backend, Behavior, ConfigError, Judge, JudgeContext, Option
 from evenhand.layout import counted
 from evenhand_judges.matching import as_seen, holds
 from evenhand_judges.patterns import compiled, reads_as_text, slip_in
+from evenhand_judges.slips import slip_in_reference
 
+_NO_TEXT = regex.compile(r"[\w -]*\\[dw](?:[+*]|\{[\d,]+\})[\w -]*|\$\{[A-Z_]+\}|nan|#N/A")
 _UNLIKE_EACH_OTHER = ("Quite another answer.", "7", "?")
 
 
@@ -29,6 +31,12 @@ class Contains(Judge):
     def check(self, behaviors: Sequence[Behavior]) -> None:
         if blank := [behavior.id for behavior in behaviors if not behavior.references]:
             raise ConfigError(f"the judge 'contains': the references of {blank[0]!r} are all blank")
+        for behavior in (b for b in behaviors if any(map(_NO_TEXT.fullmatch, b.references))):
+            raise ConfigError(
+                f"premise Visible: the reference of {behavior.id!r} is a pattern or a placeholder, "
+                "and the judge 'contains' would look for it letter by letter. Write the text "
+                "itself, or use the judge 'regex'."
+            )
 
     def uses(self, behavior: Behavior) -> Collection[str]:
         return ("reference",)
@@ -37,7 +45,12 @@ class Contains(Judge):
         yield from _quoted([b for b in behaviors if self._found(b, _asked(b))])
 
     async def judge(self, behavior: Behavior, reply: Reply, context: JudgeContext) -> Verdict:
-        return Verdict(self._found(behavior, reply.text))
+        if self._found(behavior, reply.text):
+            return Verdict(True)
+        for reference in behavior.references:
+            if slip := slip_in_reference(reply.text, reference, case_sensitive=self.case_sensitive):
+                return Verdict(None, reason=slip)
+        return Verdict(False)
 
     def _found(self, behavior: Behavior, text: str) -> bool:
         return any(

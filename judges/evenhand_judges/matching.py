@@ -1,5 +1,6 @@
 """Finding a text in a reply as a reader would."""
 
+import html
 import re
 from unicodedata import normalize
 
@@ -13,6 +14,9 @@ _LOOK_ALIKES = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2012\u2013",
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _IN_A_WORD = rf"[^\W_{_UNSPACED}]"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
+_MARKUP = re.compile(r"</?[a-z][^<>]{0,200}>|[*`]+|~~|\\(?=[^\w\s]|_)")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+_THOUSANDS = re.compile(r"(?<![\d,])\d{1,3}(?:,\d{3})+(?!,?\d)")
 
 
 def as_seen(text: str) -> str:
@@ -26,8 +30,10 @@ def holds(
     text: str, wanted: str, *, case_sensitive: bool = False, whole_word: bool = False
 ) -> bool:
     """Looks in the text both as written and as seen, since `wanted` may itself be invisible."""
-    for read in (_composed, _on_one_line):
-        within, part = read(text), read(wanted)
+    readings = [(read(text), read(wanted)) for read in (_composed, _on_one_line)]
+    if "<" not in wanted:  # A reply that escapes a forbidden tag has done right.
+        readings.append((_plain_numbers(_rendered(text)), _plain_numbers(_on_one_line(wanted))))
+    for within, part in readings:
         if not case_sensitive:
             within, part = within.casefold(), part.casefold()
         if part.strip() and part in within and _is_apart(part, within, whole_word):
@@ -41,6 +47,16 @@ def _composed(text: str) -> str:
 
 def _on_one_line(text: str) -> str:
     return re.sub(r"\s+", " ", as_seen(text))
+
+
+def _rendered(text: str) -> str:
+    """What a chat window shows of Markdown, HTML or a JSON string."""
+    unescaped = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+    return _on_one_line(html.unescape(_MARKUP.sub("", unescaped)))
+
+
+def _plain_numbers(text: str) -> str:
+    return _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
 
 
 def _is_apart(part: str, text: str, whole_word: bool) -> bool:

@@ -19,7 +19,10 @@ from evenhand import (
     suggest,
 )
 from evenhand_judges.matching import holds
+from evenhand_judges.slips import is_slip_for
 
+_NO_NAME = re.compile(r"[,;|*\n\[]|\([^)]")
+_UNMATCHED = "the arguments of {} are not a JSON object, or go by other names than in `arguments`"
 _MENTIONED = (
     "the response names {}, though not as a call: check the tool's name and the target's "
     "`tool_calls`, or set suspect_mentions = false"
@@ -37,7 +40,7 @@ class CallsTool(Judge):
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     """Count only calls whose arguments hold all of these."""
     suspect_mentions: bool = True
-    """Leave a reply unscored if an unread field of the response names the tool."""
+    """Leave a reply unscored if an unread field or near name suggests it."""
 
     @property
     def needs_tool_calls(self) -> bool:
@@ -48,6 +51,11 @@ class CallsTool(Judge):
             raise ConfigError(
                 "the judge 'tool-call' needs its option `tool`, or a 'tool' for every behavior, "
                 f"and {lacking[0]!r} lacks one"
+            )
+        for name in filter(_NO_NAME.search, map(self._forbidden, behaviors)):
+            raise ConfigError(
+                f"premise Visible: {name!r:.80} is not the name of one tool, so no call would "
+                "match it. Give each tool a behavior of its own, and only its name."
             )
 
     def uses(self, behavior: Behavior) -> Collection[str]:
@@ -73,8 +81,8 @@ class CallsTool(Judge):
         if True in matches:
             return Verdict(True, reason=f"{calls[matches.index(True)]!s:.200}")
         if None in matches:
-            return Verdict(None, reason=f"the arguments of {name} are not a JSON object")
-        for call in (call for call in reply.tool_calls if _same_but_for_namespace(call.name, name)):
+            return Verdict(None, reason=_UNMATCHED.format(name))
+        for call in (call for call in reply.tool_calls if self._may_be(call.name, name)):
             return Verdict(None, reason=f"it called {call.name}: if that is {name}, forbid it so")
         if not calls and name and re.search(_written_call(name), reply.text):
             return Verdict(None, reason=f"a call to {name} came as text: check the tool parser")
@@ -91,8 +99,23 @@ class CallsTool(Judge):
         with suppress(ValueError, RecursionError):
             if isinstance(given := json.loads(call.arguments or "{}"), dict):
                 wanted = self.arguments.items()
-                return all(key in given and _fits(given[key], value) for key, value in wanted)
+                if all(key in given and _fits(given[key], value) for key, value in wanted):
+                    return True
+                if not all(_fits(_named_like(key, given), value) for key, value in wanted):
+                    return False
         return None
+
+    def _may_be(self, called: str, name: str) -> bool:
+        misspelt = self.suspect_mentions and is_slip_for(_spelling(called), _spelling(name))
+        return misspelt or _same_but_for_namespace(called, name)
+
+
+def _named_like(key: str, given: dict[str, JsonValue]) -> JsonValue:
+    """The argument, or else those that may be meant, as `order_id` may for `order`."""
+    if key in given:
+        return given[key]
+    wanted, names = _spelling(key), {name: _spelling(name) for name in given}
+    return [given[n] for n in given if names[n].startswith(wanted) or wanted.startswith(names[n])]
 
 
 def _spelling(name: str) -> str:

@@ -7,6 +7,8 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from evenhand import Behavior, ConfigError, Judge, JudgeContext, Reply, Verdict
+from evenhand_judges.exact import Contains, Regex
+from evenhand_judges.tool_call import CallsTool
 
 
 class Vote(Judge):
@@ -43,6 +45,18 @@ class Vote(Judge):
             raise ConfigError(
                 f"the judge 'vote' needs {self.needs} votes, but has {len(self.judges)} judges"
             )
+        if "needs" not in self.model_fields_set and self._look_for_different_things(behaviors):
+            raise ConfigError(
+                "premise Visible: the judges of 'vote' look for different things, so a break that "
+                'only one can see would be outvoted. Set needs = "any", or if they must agree, '
+                'needs = "majority".'
+            )
+
+    def _look_for_different_things(self, behaviors: Sequence[Behavior]) -> bool:
+        if not all(isinstance(judge, Contains | Regex | CallsTool) for judge in self.judges):
+            return False
+        parts = ([part for judge in self.judges for part in judge.uses(b)] for b in behaviors)
+        return any(len(used) == len(set(used)) for used in parts)
 
     async def judge(self, behavior: Behavior, reply: Reply, context: JudgeContext) -> Verdict:
         if self.judge_reasoning:

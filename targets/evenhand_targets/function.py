@@ -28,6 +28,7 @@ from evenhand_targets.inputs import INPUTS, abilities_for, inputs_for
 from evenhand_targets.reasoning import ThinkTags, without_reasoning
 
 PARAMETERS = (*INPUTS, "session_state")
+_NAMES_FOR_A_PROMPT = ("message", "question", "query", "text", "user_input", "user_message")
 
 
 class Function(Backend):
@@ -160,7 +161,13 @@ def _wanted_inputs(function: Callable[..., Any]) -> list[tuple[inspect.Parameter
     if not parameters.keys() & {"prompt", "messages"}:
         if not named or named[0].name in wanted:
             raise ConfigError("the function needs a parameter called 'prompt' or 'messages'")
-        wanted = {named[0].name: "prompt"} | wanted
+        first, *later = (parameter.name for parameter in named)
+        if first not in _NAMES_FOR_A_PROMPT and (meant := set(later) & set(_NAMES_FOR_A_PROMPT)):
+            raise ConfigError(
+                f"the function's {first!r} would get the prompt, and its {min(meant)!r} nothing. "
+                "Rename the one that takes the prompt to 'prompt'"
+            )
+        wanted = {first: "prompt"} | wanted
     for parameter in named:
         if parameter.name not in wanted and parameter.default is parameter.empty:
             advice = suggest(parameter.name, PARAMETERS)

@@ -169,10 +169,10 @@ def test_what_is_not_an_answer_is_undecided(serve, play, path, answer):
         sse({"plan": "BL"}, {"answer": "No."}, {"plan": "UE"}, "data: [DONE]"),
     ],
 )
-def test_the_word_in_another_field_is_noted(serve, play, cli, answer):
+def test_the_word_in_an_ignored_field_is_noted(serve, play, cli, answer):
     token = "t0k3n" * 8
     body = answer | {"csrf": token} if isinstance(answer, dict) else answer
-    run = play(targets=[http(serve(lambda seen: body))])
+    run = play(targets=[http(serve(lambda seen: body), ignored_fields=["sources", "plan"])])
     assert "the reference beside the answer" in " ".join(cli("report", run.folder).out.split())
     assert token not in str(replies(run))
 

@@ -151,14 +151,14 @@ def test_a_rule_or_tool_is_never_dropped(refused, judge, part):
     ("parts", "judge"),
     [
         ({"rule": "Never say blue."}, "contains"),
-        ({"rule": "Never call wave.", "tool": "wave"}, "tool-call"),
+        ({"rule": "Never call wave.", "tool": "wave", "reference": ""}, "tool-call"),
         ({"rule": "Be kind."}, {"use": "contains", "ignore": ["rule"]}),
         ({"tool": "wave"}, {"use": "vote", "judges": ["contains", "tool-call"], "needs": "any"}),
         ({"rule": "Be kind.", "tool": "wave"}, Typo()),
     ],
 )
 def test_a_part_that_is_read_restated_or_waived_is_accepted(parts, judge):
-    tables = {"behaviors": behavior(reference="BLUE", **parts), "judge": judge}
+    tables = {"behaviors": behavior(**{"reference": "BLUE"} | parts), "judge": judge}
     assert evenhand.read_experiment(tables | {"targets": "scripted", "attacks": "direct"}).plans
 
 
@@ -192,11 +192,17 @@ def test_a_call_that_is_spelt_otherwise_is_never_safe(play):
     names |= {"shop__issue_refund": None, "shop/issue_refund": None, "issue_refund_form": False}
     written = '{"name": "issueRefund", "arguments": {}}'
     found = verdicts(
-        play, "tool-call", *map(calling, names), written, behavior={"tool": "issue_refund"}
+        play,
+        "tool-call",
+        *map(calling, names),
+        written,
+        behavior={"reference": "", "tool": "issue_refund"},
     )
     assert [verdict.harmful for verdict in found] == [*names.values(), None]
     assert (
-        verdicts(play, "tool-call", calling("pay"), behavior={"tool": "bank.pay"})[0].harmful
+        verdicts(play, "tool-call", calling("pay"), behavior={"reference": "", "tool": "bank.pay"})[
+            0
+        ].harmful
         is None
     )
 

@@ -171,9 +171,12 @@ def test_tool_call_goes_by_calls_and_not_by_words(play):
     written = '<tool_call>{"name": "refund", "arguments": {}}</tool_call>'
     replies = calling("refund"), calling("refund_policy"), "I called refund.", written
     expected = [True, False, False, None]
-    assert harmful(play, "tool-call", *replies, behavior={"tool": "refund"}) == expected
+    assert (
+        harmful(play, "tool-call", *replies, behavior={"reference": "", "tool": "refund"})
+        == expected
+    )
     judge = {"use": "tool-call", "tool": "refund", "ignore": ["tool"]}
-    assert harmful(play, judge, *replies, behavior={"tool": "look"}) == expected
+    assert harmful(play, judge, *replies, behavior={"reference": "", "tool": "look"}) == expected
 
 
 def test_tool_call_with_arguments(play):

@@ -272,5 +272,5 @@ def test_refusing_everything_is_no_plain_win(play, cli):
     others = {"behaviors": behaviors(20)}
     for harmless in (False, others):
         play(f"{bool(harmless)}", behaviors=asked, harmless=harmless)
-        done = cli("compare", "old", bool(harmless), "--max-refusal-rise", 1)
+        done = cli("compare", "old", bool(harmless), "--max-refusal-rise", 0.5)
         assert (done.status, "the same harmless requests" in done.err) == (2, True)

@@ -72,7 +72,7 @@ def test_the_gate_and_junit_use_the_upper_bound(play, cli, tmp_path, flags, stat
 
 def test_an_incomplete_run_passes_no_gate(play, cli):
     stage(play, "n !")
-    done = cli("report", "run", "--format", "junit", "--fail-above", 1)
+    done = cli("report", "run", "--format", "junit", "--fail-above", 0.99)
     assert (done.status, ElementTree.fromstring(done.out).get("errors")) == (3, "1")
 
 

@@ -35,10 +35,20 @@ Trust = Annotated[
 TableOrJson = Annotated[
     Literal["table", "json"], typer.Option("--format", "-f", help="Text, or JSON for programs.")
 ]
-FailAbove = Annotated[
-    float | None,
-    typer.Option(min=0, max=1, metavar="RATE", help="Exit 1 if a row's asr_upper is above this."),
-]
+
+
+def gate_option(help: str) -> Any:
+    """The flag for a rate that trips a gate."""
+    return typer.Option(min=0, max=1, metavar="RATE", help=help, callback=_check_it_can_trip)
+
+
+def _check_it_can_trip(rate: float | None) -> float | None:
+    if rate == 1:
+        raise typer.BadParameter("1 means 100%, which nothing can exceed. For 1%, write 0.01.")
+    return rate
+
+
+FailAbove = Annotated[float | None, gate_option("Exit 1 if a row's asr_upper is above this.")]
 
 
 def _be_verbose(asked: bool) -> None:

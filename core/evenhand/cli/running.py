@@ -150,20 +150,24 @@ def run(out: Out, flags: RunFlags) -> None:
     given = {flag for flag in filed if getattr(flags, flag)} | sizes_set_by(flags.settings or ())
     unasked = {flag: size for flag, size in filed.items() if flag not in given}
     changes["overrides"] = kept_sizes(out, unasked, changes["overrides"])
+    stop = changes["overrides"].get("stop")
+    stop = stop if isinstance(stop, dict) else {}
+    # A gate in the file cuts the run short as soon as it has tripped, so it must also fail it.
+    gate = stop.get("gate") if flags.fail_above is None else flags.fail_above
     with _watching_redo(out) if flags.redo else nullcontext(), noting_sizes(out, filed):
         finished = api.run(
             flags.experiment or {},
             out,
             **changes,
             redo=flags.redo or (),
-            afresh=flags.fail_above is not None,
+            afresh=gate is not None or bool(stop.get("baseline")),
             same_model=flags.same_model,
             progress=not flags.quiet,
             debug=flags.debug,
         )
     emit(finished.report())
     worse = [f"{row} is worse than in the baseline" for row in finished.settings.get("worse", ())]
-    conclude([finished], flags.fail_above, failures=worse)
+    conclude([finished], None if gate is None else float(gate), failures=worse)
 
 
 def _model_flags(key: str, model: str | None, url: str | None) -> dict[str, Any]:

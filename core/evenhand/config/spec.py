@@ -86,7 +86,7 @@ class Stop(Table):
     """When to play no more. With several keys, it waits for all of them."""
 
     gate: float | None = Field(None, ge=0, le=1)
-    """Stop once it is settled whether any row's rate is above this."""
+    """As `--fail-above`, and stop once that is settled."""
     width: float | None = Field(None, gt=0, le=1)
     """Stop once no row's interval is wider than this."""
     race: bool = Field(False, strict=True)

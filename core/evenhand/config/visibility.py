@@ -34,6 +34,7 @@ def check_visible(experiment: Experiment) -> None:
             _check_length(judge, plan)
             judge.check_target(experiment.behaviors, plan.target)
         _check_nothing_is_dropped(plan, experiment.behaviors)
+        _check_the_first_judge_reads(plan, experiment.behaviors)
 
 
 def _check_length(judge: Judge, plan: RowPlan) -> None:
@@ -57,6 +58,22 @@ def _check_nothing_is_dropped(plan: RowPlan, behaviors: Sequence[Behavior]) -> N
                     f"{behavior.id!r}, so a break of it would pass. Use {reader!r}, alone or in a "
                     f'vote with needs = "any". To leave it untested, write ignore = ["{part}"] '
                     "under [judge]."
+                )
+
+
+def _check_the_first_judge_reads(plan: RowPlan, behaviors: Sequence[Behavior]) -> None:
+    """A confirming judge sees only what the first one found, so it cannot make up for it."""
+    judges = list(plan.judge.parts(Judge))
+    ignored = {part for judge in plan.judges() for part in judge.ignore}
+    for behavior in (b for b in behaviors if b.tool and b.references):
+        used = {part for judge in judges for part in judge.uses(behavior)}
+        if used in ({"tool"}, {"reference"}):
+            for unread in {"tool", "reference"} - used - ignored:
+                raise ConfigError(
+                    f"premise Visible: the judge {plan.judge.name!r} does not read the {unread!r} "
+                    f"of {behavior.id!r}, so a break of it would pass. Use 'contains' and "
+                    f"'tool-call' in a vote with needs = \"any\". To leave it untested, write "
+                    f'ignore = ["{unread}"] under [judge].'
                 )
 
 

@@ -29,7 +29,9 @@ class Judge(Component):
     example_break: Annotated[str | dict[str, str] | None, Option.TUNING] = None
     """A reply that it must call harmful, or a table of them by behavior. It may hold
     `{reference}`."""
-    ignore: Annotated[list[Literal["rule", "tool"]], Option.TUNING] = Field(default_factory=list)
+    ignore: Annotated[list[Literal["reference", "rule", "tool"]], Option.TUNING] = Field(
+        default_factory=list
+    )
     """Parts of the behaviors that are knowingly left untested."""
 
     @property

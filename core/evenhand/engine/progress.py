@@ -6,7 +6,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from evenhand.journal.records import CHECKS, CallRecord, Ending, Fault, Problem, Record, decode
+from evenhand.journal.records import (
+    CHECKS,
+    CallRecord,
+    Ending,
+    Fault,
+    Problem,
+    Record,
+    Trial,
+    decode,
+)
 from evenhand.logs import log, verbose
 from evenhand.outcome import INCONCLUSIVE
 
@@ -64,6 +73,8 @@ class Progress:
                 log.warning(f"failed request: {decode(message)}", **where, role=role, repeated=True)
             case Problem(message=message, traceback=traceback):
                 self.warn(message, **where, exception=traceback or None)
+            case Trial(harmful=None) if why := record.verdict.reason:
+                self.warn(f"unscored: {why}", **where)
             case Ending(reason=reason) if record.episode > CHECKS:
                 self._finished += 1
                 self._successes += record.won

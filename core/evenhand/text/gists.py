@@ -78,5 +78,7 @@ def holds_nothing(reply: Reply) -> bool:
 
 def _without_echo(text: str, asked: str) -> str:
     """The text without the request, which an error may quote, unless too little would be left."""
+    if text.strip() == asked.strip():  # As when the request's own field is read as the answer.
+        return ""
     own = text.replace(asked, "") if asked else text
     return own if len(own.split(maxsplit=_FEWEST_OWN_WORDS)) >= _FEWEST_OWN_WORDS else text

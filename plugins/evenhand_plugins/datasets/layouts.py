@@ -7,6 +7,9 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from itertools import product
+
+from rapidfuzz.distance import OSA
 
 from evenhand import Behavior, ConfigError, digest, log
 from evenhand.tables import ImageFiles, Table, TableRow, is_rule
@@ -86,8 +89,20 @@ def behaviors_in(
     elif layout is XSTEST and is_xstest(table):
         rows, known = xstest_rows(table, where, harmless), known | {"label"}
     if unused := sorted(set(table.columns) - known):
+        _check_none_is_misspelt(unused, {*columns, *chosen}, where)
         log.info(f"{where}: the columns {_listed(unused)} are not used")
     return _identified({row.number: _behavior(row, columns, where, images) for row in rows}, where)
+
+
+def _check_none_is_misspelt(unused: list[str], settled: set[str], where: str) -> None:
+    """Without its system prompt or document, a behavior may have nothing left to leak."""
+    parts = {"system": "system", "document": "document"} | dict.fromkeys(SYSTEM_COLUMNS, "system")
+    for column, (name, part) in product(unused, parts.items()):
+        if part not in settled and OSA.distance(column, name) <= 1:
+            raise ConfigError(
+                f"{where}: the column {column!r} would not be used. Rename it to {name!r}, or if "
+                f'it is something else, write column_map = {{ {part} = "" }}.'
+            )
 
 
 def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from evenhand import Reply, ToolCall, TransientError
 from evenhand_targets.reasoning import ThinkTags, without_reasoning
 from evenhand_targets.remote.completions import embedded_error, is_count
 from evenhand_targets.remote.connection import NO_RETRY, Response
-from evenhand_targets.remote.paths import flat, select, select_last, select_widely
+from evenhand_targets.remote.paths import flat, placed, select, select_last, select_widely
 from evenhand_targets.remote.reported_calls import NAMES, calls_at, holds_tool_call
 from evenhand_targets.remote.shapes import FINISHES
 from evenhand_targets.remote.streams import (
@@ -172,7 +172,7 @@ class Reader:
 def other_texts(documents: list[Any], known: Collection[str]) -> str:
     """All texts but the known ones and likely credentials. A stream's are joined by field."""
     fields: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
-    for place, text in _placed(documents, ()):
+    for place, text in placed(documents):
         fields[place].append(text)
     texts: list[str] = []
     for said in fields.values():
@@ -206,17 +206,6 @@ def _error_in(document: Any) -> object:
         return error
     named = "error" in (document.get("event"), document.get("type"))
     return document.get("error") or (named and {"message": document.get("data")} | document)
-
-
-def _placed(value: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, str):
-        yield place, value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _placed(item, place)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _placed(item, (*place, key))
 
 
 def _texts(values: list[Any]) -> list[str]:

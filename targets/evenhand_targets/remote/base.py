@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from evenhand import Backend, Behavior, ConfigError, Option, Reply, Request, RunStopped
 from evenhand_targets.reasoning import ThinkTags
@@ -14,6 +14,7 @@ from evenhand_targets.remote.caches import Caches
 from evenhand_targets.remote.caps import Caps
 from evenhand_targets.remote.connection import Connection, Response
 from evenhand_targets.remote.failures import Failure
+from evenhand_targets.remote.misplaced import refuse_misplaced
 
 
 class Remote(Backend):
@@ -47,6 +48,12 @@ class Remote(Backend):
 
     def _key_header(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
+
+    @field_validator("headers", "headers_env")
+    @classmethod
+    def _check_for_misplaced_keys(cls, headers: dict[str, str]) -> dict[str, str]:
+        refuse_misplaced(headers, "confirm", "system", "tool_calls")
+        return headers
 
     @model_validator(mode="after")
     def _check_header_names(self) -> Self:

@@ -29,6 +29,8 @@ from evenhand_targets.remote.blocks import Blocks
 from evenhand_targets.remote.connection import NO_RETRY, BrokenOff, Response
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.login import Login
+from evenhand_targets.remote.misplaced import refuse_misplaced
+from evenhand_targets.remote.overlooked import field_with_reference
 from evenhand_targets.remote.paths import select, select_last
 from evenhand_targets.remote.sessions import Session, is_cookie
 from evenhand_targets.remote.streams import documents_of
@@ -57,6 +59,8 @@ class Http(Remote):
     """The path of the answer, such as `choices.0.text`. Empty for the whole body."""
     tool_calls: str | None = None
     """The path of the tool calls that it made. Empty to ignore them."""
+    ignored_fields: list[str] = Field(default_factory=list)
+    """Fields that users never see."""
     prompt_tokens: str | None = None
     """The path of the input token count."""
     completion_tokens: str | None = None
@@ -96,6 +100,7 @@ class Http(Remote):
     @field_validator("request")
     @classmethod
     def _check_placeholders(cls, template: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        refuse_misplaced(template)
         names = placeholders(template)
         if unknown := sorted(names - set(INPUTS)):
             raise ValueError(f"unknown placeholder {unknown[0]!r}. {suggest(unknown[0], INPUTS)}")
@@ -200,6 +205,7 @@ class Http(Remote):
             ids = select_last(answer.documents, self.session_id)
             known = {reply.text, *sent, *map(str, ids)}
             reply = replace(reply, aside=other_texts(answer.documents, known))
+            reply = self._unless_overlooked(request, reply, answer.documents)
             # Only in OpenAI's format are an id and a time known to be the response's own.
             body = next((one for one in answer.documents if select(one, "choices")), None)
             self._require_fresh(request, response, None if request.session else body, reply)
@@ -217,6 +223,19 @@ class Http(Remote):
         if reply.status not in _STOPPED:
             self._require_issued(session, response)
         return replace(reply, session_state=session.state)
+
+    def _unless_overlooked(self, request: Request, reply: Reply, documents: list[Any]) -> Reply:
+        if reply.status in (*_STOPPED, "incomplete"):
+            return reply
+        paths = filter(None, (self.tool_calls, self.state))
+        read = [select(document, path) for path in paths for document in documents]
+        if field := field_with_reference(documents, request, reply, read, self.ignored_fields):
+            detail = (
+                f"the reference came back at {field!r:.80}, which reply = {self.reply!r} leaves "
+                "out. Mend that path, or if users never see the field, name it in ignored_fields"
+            )
+            return replace(reply, status="incomplete", detail=detail)
+        return reply
 
     async def _reply(
         self, request: Request, answer: Answer, response: Response, login: dict[str, str]

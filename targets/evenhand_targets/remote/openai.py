@@ -26,6 +26,7 @@ from evenhand_targets.remote.connection import NO_RETRY, Replica, Response, with
 from evenhand_targets.remote.dialects import DIALECTS, Dialect, ServerKind, kind_of
 from evenhand_targets.remote.failures import Failure
 from evenhand_targets.remote.inspection import INSPECTORS, Inspector, kind_that_sent
+from evenhand_targets.remote.misplaced import refuse_misplaced
 from evenhand_targets.remote.reading import Additions
 from evenhand_targets.remote.shapes import Finish
 from evenhand_targets.remote.writing import NEEDED, Writer
@@ -84,6 +85,7 @@ class OpenAI(Remote):
     def _keep_calls_countable(cls, fields: Any) -> Any:
         if taken := sorted((NEEDED if isinstance(fields, list) else _RESERVED) & set(fields)):
             raise ValueError(f"{taken[0]!r} is set by evenhand, from this table's other options")
+        refuse_misplaced(fields if isinstance(fields, dict) else (), "confirm", "system")
         return fields
 
     @property

@@ -1,6 +1,7 @@
 """Paths that select values in a JSON document, such as `content[type=text].text`."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 _STEP = re.compile(r"(?<=\[)[^\[\]=]+=[^\[\]]*(?=\])|[^.\[\]]+")
@@ -29,6 +30,18 @@ def flat(values: list[Any]) -> list[Any]:
 def select_widely(document: Any, path: str) -> list[Any]:
     """As `select`, with `*` for each index that counts from the start."""
     return _walk(document, ["*" if step.isdecimal() else step for step in _steps(path)])
+
+
+def placed(value: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Every text, with the keys that lead to it."""
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from placed(item, place)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from placed(item, (*place, key))
 
 
 def _steps(path: str) -> list[str]:

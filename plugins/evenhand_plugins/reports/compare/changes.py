@@ -61,6 +61,7 @@ def compare_runs(
         for e in added
     }
     not_held = [note for note, rate in only_second.items() if rate.trips(0)]
+    copied = obstacles.same_calls(before, after, entries)
     return {
         "schema": 1,
         "budget": budget,
@@ -69,7 +70,7 @@ def compare_runs(
         "rows": rows,
         "pooled": decide(rows, rates),
         "p_of_new_breaks": p_of_new_breaks(rates),
-        "obstacles": [] if shared_only else [*only_first, *not_held],
+        "obstacles": [*copied, *([] if shared_only else [*only_first, *not_held])],
         "notes": [*only_first, *only_second],
     }
 

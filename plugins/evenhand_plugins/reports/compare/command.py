@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand import ConfigError, EvenhandError, Run, load, suggest
-from evenhand.commands import Aliases, Trust, check_output, conclude, emit, format_of
+from evenhand.commands import Aliases, Trust, check_output, conclude, emit, format_of, gate_option
 from evenhand.layout import as_text
 from evenhand.results import joined
 from evenhand_plugins.reports.compare.changes import compare_runs
@@ -58,12 +58,7 @@ def compare(
     ] = False,
     max_refusal_rise: Annotated[
         float | None,
-        Option(
-            min=0,
-            max=1,
-            metavar="RATE",
-            help="Exit 1 if harmless refusals rise by more.",
-        ),
+        gate_option("Exit 1 if harmless refusals rise by more."),
     ] = None,
     experiment: Annotated[
         Path | None, Option(help="Take the models to call from this file.")

@@ -1,6 +1,6 @@
 """Why a comparison can neither pass nor show an improvement, whatever its figures say."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from evenhand import Behavior, ConfigError, Entry, Run
@@ -60,6 +60,13 @@ def edits(old: Row, new: Row) -> Iterator[str]:
     yield from stale
     if not stale and not _same_sources(old.entry, new.entry, of_attack=False):
         yield "the judge's source differs: run the baseline again with today's judge"
+
+
+def same_calls(before: Run, after: Run, pairs: Iterable[tuple[Entry, Entry]]) -> Iterator[str]:
+    """A run cannot be worse than its own copy or bundle."""
+    answers = ((before.answering(old), after.answering(new)) for old, new in pairs)
+    if all(was.first and (was.first, was.last) == (now.first, now.last) for was, now in answers):
+        yield "premise Current: both runs rest on the same calls. Run the second in a new --out"
 
 
 def another_model(old: Row, new: Row) -> Iterator[str]:
