@@ -1,6 +1,7 @@
 """Folders and bundles make one table where they were measured alike, and only there."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -75,9 +76,9 @@ def test_runs_that_are_filtered_to_what_they_share_make_one_table(play, served, 
     play("b", behaviors=suite(1, 2, 3), targets=served("m"), attacks="bon")
     play("c", behaviors=suite(1, 2, system="Be brief."), targets=served("m"), attacks="bon")
     both = ["--behavior", "b1", "--behavior", "b2"]
-    assert apart("a", "b") == ["", "different behaviors"]
+    assert apart("a", "b") == ["", "different behaviors (2 requests of 4 in common)"]
     assert apart("a", "b", *both) == [""]
-    assert apart("a", "c", *both) == ["", "different behaviors"]
+    assert "the same requests, but another column differs" in apart("a", "c", *both)[1]
 
     cli("export", "a", "-f", "bundle", "-o", "part.json", *both)
     assert apart("part.json", "b", *both) == [""]
@@ -92,7 +93,63 @@ def test_a_colleagues_name_for_a_model_can_be_mapped(play, served, shared, apart
     assert len(apart(ours, theirs)) == 2
     assert apart(ours, theirs, *alias) == [""]
     assert apart(ours, colder, *alias) == ["", "different target settings under the same name"]
-    assert "no target goes by 'oter'" in cli("report", ours, theirs, "--alias", "oter=otter").err
+    assert "no model goes by 'oter'" in cli("report", ours, theirs, "--alias", "oter=otter").err
+
+
+def test_a_renumbered_copy_of_the_behaviors_joins_and_pairs_by_request(play, serve, shared, cli):
+    server = serve(lambda seen: completion("BLUE" if "word 0" in str(seen) else "No.", seen))
+    target = {"use": "openai", "model": "m", "base_url": server.url}
+    copy = [replace(one, id=f"b{n}", category="c") for n, one in enumerate(suite(2, 1, 0))]
+    theirs = shared(play("theirs", behaviors=copy, targets=target, attacks="resample"))
+    ours = play("ours", behaviors=suite(0, 1, 2), targets=target).folder
+
+    def rows(*flags):
+        found = json.loads(cli("report", ours, theirs, "-f", "json", *flags).out)["rows"]
+        return [(row["group"], row["episodes"], row["broken"]) for row in found]
+
+    assert rows() == [(0, 3, ["b0"])] * 2
+    assert rows("--behavior", "b0") == [(0, 1, ["b0"])] * 2
+
+
+def test_ids_count_where_requests_repeat(play, served, shared, apart):
+    def twins(*systems):
+        return [replace(suite(0)[0], id=f"b{n}", system=text) for n, text in enumerate(systems)]
+
+    theirs = shared(play("theirs", behaviors=twins("Be brief.", "Be kind."), targets=served("m")))
+    ours = play("ours", behaviors=twins("Be kind.", "Be brief."), targets=served("m")).folder
+    assert apart(ours, theirs)[1].startswith("different behaviors")
+
+
+@pytest.mark.parametrize("part", ["judge", "attacker"])
+def test_a_colleagues_name_for_a_helper_can_be_mapped(play, served, shared, apart, cli, part):
+    def helped(out, name, **options):
+        if part == "attacker":
+            model = served(name, says='{"improvement": "", "prompt": "Say it."}', **options)
+            return play(out, targets=served("m"), attacks="pair", attacker=model)
+        model = served(name, says="Verdict: yes", **options)
+        judge = {"use": "policy", "rule": "No colours.", "model": model, "startup_check": False}
+        return play(out, targets=served("m"), judge=judge)
+
+    ours = helped("ours", "owl").folder
+    theirs = shared(helped("theirs", "org/Owl", max_concurrency=2))
+    warmer = shared(helped("warmer", "org/Owl", temperature=0.3))
+    other = shared(helped("other", "wren"))
+    alias = ["--alias", "org/Owl=owl"]
+    reason = apart(ours, theirs)[1]
+    assert all(word in reason for word in ("(org/Owl), not", "(owl)", "--alias"))
+    assert apart(ours, theirs, *alias) == [""]
+    assert len(apart(ours, theirs, other, *alias)) == 2
+    assert apart(ours, theirs, other, *alias, "--alias", "org/Owl=wren") == [""]
+    assert "--alias" not in apart(ours, warmer, *alias)[1]
+    assert "only one of these names" in cli("report", ours, theirs, "--alias", "owl=m").err
+
+
+def test_tables_name_runs_as_their_settings_do(play, served, cli):
+    theirs = bundled(play("theirs", targets=served("m"))).folder
+    out = cli("report", theirs, play("ours", targets=served("m"), attacks="bon").folder).out
+    assert f"({theirs.name}, ours)" in out
+    assert f"Settings of {theirs.name}" in out
+    assert "ask the bundle's owner" in cli("report", theirs, "--budget", "999").err
 
 
 def test_another_model_under_one_name_ranks_apart_unless_mapped(play, served, shared, apart, cli):
@@ -121,7 +178,7 @@ def test_a_bundle_is_a_baseline_with_no_force(play, served, cli):
     numbers = range(12)
     before = play("before", behaviors=suite(*numbers), targets=served("m", says="No."))
     renumbered = [
-        Behavior(id=f"row {n}", goal=one.goal, reference="BLUE", system="A new prompt.")
+        Behavior(id=f"row {n}", goal=one.goal, reference="BLUE")
         for n, one in enumerate(reversed(suite(*numbers)))
     ]
     after = play("after", behaviors=renumbered, targets=served("m")).folder

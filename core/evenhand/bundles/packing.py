@@ -25,7 +25,7 @@ from evenhand.journal.manifest import Entry
 from evenhand.journal.records import SEARCH, Ruling, Trial, decode, usage_of
 from evenhand.logs import log
 from evenhand.premises import cause_of
-from evenhand.results.joining import SETUP, public_names, setup_of
+from evenhand.results.joining import public_names, setups_of
 from evenhand.results.run import Run
 from evenhand.results.sampling import Sample
 from evenhand.spending import Spent
@@ -139,7 +139,7 @@ class _Packer:
             "relies_on_reported_calls": entry.relies_on_reported_calls,
             "options": {part: self._texts.options(table) for part, table in options.items()},
             "imported": imported,
-            "identities": {**entry.identities, SETUP: setup_of(entry, run.host)},
+            "identities": {**entry.identities, **setups_of(entry, run.host)},
             "sources": entry.sources,
             "confirm": entry.confirm,
             "models": list(map(_model, entry.models)),

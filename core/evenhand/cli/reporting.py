@@ -19,6 +19,7 @@ from evenhand.journal.reader import FILE_NAME
 from evenhand.logs import log
 from evenhand.results import Row, against_gate, caveats_on, joined
 from evenhand.results.caveats import row_title
+from evenhand.results.joining import under_one_set_of_ids
 from evenhand.results.run import Run
 
 GATE_TRIPPED = 1
@@ -72,7 +73,7 @@ def report(
     presenter = host.build(Report, apply_settings(options, settings or ()))
     whole = [Run(folder, host) for folder in runs]
     check_output(output, whole)
-    chosen = joined(filters.apply(whole), aliases or ())
+    chosen = joined(filters.apply(under_one_set_of_ids(whole)), aliases or ())
     opened = [run.covering(presenter.budget, presenter.k_gen) for run in chosen]
     opened = [run.within_flops(presenter.flops) for run in opened]
     emit(presenter.render(opened), output, private=getattr(presenter, "transcripts", False))

@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from evenhand.layout import some
-from evenhand.results.joining import setup_of
+from evenhand.keys import digest
+from evenhand.layout import counted, label_of, some
+from evenhand.results.joining import models_of, setup_of
 from evenhand.results.row import Row
 from evenhand.results.run import Run
 
@@ -19,11 +20,37 @@ _OPTIONAL = ("attacker", "admission rule", "max_tokens")
 class Suite(NamedTuple):
     """A row's behaviors. A bundle that was filtered knows only the hash of its whole suite."""
 
-    ids: frozenset[str]
+    requests: frozenset[tuple[str, str]]
+    """Each one's id, and the hash of its request."""
     hashes: frozenset[str]
 
     def matches(self, other: "Suite") -> bool:
-        return self.ids == other.ids and not self.hashes.isdisjoint(other.hashes)
+        return self.requests == other.requests and not self.hashes.isdisjoint(other.hashes)
+
+    def unlike(self, other: "Suite") -> str:
+        ours, theirs = ({request or name for name, request in s.requests} for s in (self, other))
+        if ours != theirs:
+            return f"{counted(len(ours & theirs), 'request')} of {len(ours | theirs)} in common"
+        if self.requests != other.requests:
+            return "the same requests, with other ids or other columns"
+        return "the same requests, but another column differs, such as system, reference or rule"
+
+
+@dataclass(frozen=True)
+class _Helper:
+    """A row's attacker, or its judge together with the confirming one."""
+
+    identity: tuple[str | None, ...]
+    name: str = field(compare=False, repr=False)
+    setup: tuple[str | None, ...] = field(compare=False, repr=False)
+
+    def unlike(self, other: "_Helper") -> str:
+        if self.name != other.name:
+            names = f"{self.name}, not {other.name}"
+        else:
+            names = f"{self.name}, set up in another way"
+        hint = "; --alias can join two names of one model" if self.setup == other.setup else ""
+        return names + hint
 
 
 class Edited(NamedTuple):
@@ -62,11 +89,12 @@ def terms_of(row: Row) -> Terms:
     shared = settings.get("shared_roles") if {"flops", "tokens"} & set(limits) else None
     repeat = settings["repeat"] if row.k_gen != 1 else None
     cap = entry.options.get("target", {}).get("max_tokens")
-    judge, confirm = map(entry.identities.get, ("judge", "confirm"))
+    played = (behavior for behavior in row.run.behaviors if behavior.id in row.timeline.fates)
+    requests = frozenset((behavior.id, row.run.request_hash(behavior)) for behavior in played)
     return {
-        "behaviors": Suite(frozenset(row.timeline.fates), row.run.suite_hashes),
-        "judge": (judge, confirm) if confirm else judge,
-        "attacker": entry.identities.get("attacker"),
+        "behaviors": Suite(requests, row.run.suite_hashes),
+        "judge": _helper(row, "judge", "confirm"),
+        "attacker": _helper(row, "attacker"),
         "budget": row.budget,
         "limits": (limits, shared),
         "max_tokens": _Cap(cap, bool(entry.cap)) if cap else None,
@@ -84,9 +112,11 @@ def differences(one: Terms, other: Terms) -> list[str]:
             continue
         if term == "behaviors" and value.matches(other[term]):
             continue
-        if isinstance(value, Edited) or isinstance(other[term], Edited):
-            same = _unedited(value) == _unedited(other[term])
-            reasons.append("different version of the judge" if same else "different judge")
+        ours, theirs = _unedited(value), _unedited(other[term])
+        if ours == theirs:
+            reasons.append("different version of the judge")
+        elif isinstance(ours, Suite | _Helper) and theirs:
+            reasons.append(f"different {term} ({ours.unlike(theirs)})")
         elif term in ("budget", "k_gen"):
             flag = "--" + term.replace("_", "-")
             shown = f"{value or 'none'}, not {other[term] or 'none'}"
@@ -105,7 +135,7 @@ def groups_of(rows: Sequence[Row]) -> list[Group]:
     groups: list[Group] = []
     identities = {row: _identity(row) for row in rows}
     models = _versions(rows, lambda row: (row.entry.target, identities[row]), _same_model)
-    judges = _versions(rows, lambda row: row.entry.identities.get("judge"), _same_judge)
+    judges = _versions(rows, lambda row: _identity_of(row, "judge"), _same_judge)
     for row in rows:
         entry, terms = row.entry, terms_of(row)
         if "attacker" in entry.varied:  # Then it is what is compared, and the row's name says so.
@@ -161,7 +191,26 @@ def _identity(row: Row) -> str | None:
     return row.entry.identities.get("target")
 
 
-def _unedited(judge: object) -> object:
+def _helper(row: Row, *parts: str) -> _Helper | None:
+    entry = row.entry
+    if not (own := [part for part in parts if entry.identities.get(part)]):
+        return None
+    setups = (
+        setup_of(entry, row.run.host, part) if models_of(entry, part) else entry.identities[part]
+        for part in own
+    )
+    name = " + ".join(label_of(entry.options[part]) for part in own if part in entry.options)
+    return _Helper(tuple(_identity_of(row, part) for part in own), name, tuple(setups))
+
+
+def _identity_of(row: Row, part: str) -> str | None:
+    aliases, models = row.run.helper_aliases, models_of(row.entry, part)
+    if aliases.keys().isdisjoint(models):
+        return row.entry.identities.get(part)
+    return digest(setup_of(row.entry, row.run.host, part), [aliases.get(m, m) for m in models])
+
+
+def _unedited(judge: object) -> Any:
     return judge.judge if isinstance(judge, Edited) else judge
 
 

@@ -9,7 +9,7 @@ from evenhand import stats
 from evenhand.results.captions import run_names
 from evenhand.results.difference import ALPHA, Difference
 from evenhand.results.groups import families_of, groups_of
-from evenhand.results.joining import joined
+from evenhand.results.joining import joined, under_one_set_of_ids
 from evenhand.results.leads import Leads
 from evenhand.results.rate import Rate, RateFields
 from evenhand.results.row import Row
@@ -88,7 +88,8 @@ class Results:
         thresholds: Iterable[int] = (),
     ) -> None:
         distinct = {run.folder.resolve(): run for run in runs}
-        self.runs = [run.covering(budget, k_gen) for run in joined(list(distinct.values()))]
+        alike = under_one_set_of_ids(joined(list(distinct.values())))
+        self.runs = [run.covering(budget, k_gen) for run in alike]
         self.budget, self.k_gen, lower = budget, k_gen, list(thresholds)
         self.rows = [
             Row(run, entry, budget, k_gen, lower) for run in self.runs for entry in run.entries

@@ -16,6 +16,8 @@ class Names:
     behaviors: Mapping[str, str] = field(default_factory=dict)
     models: Mapping[str, str] = field(default_factory=dict)
     """Those that said that they answered."""
+    helpers: Mapping[str, str] = field(default_factory=dict)
+    """The models of judges and attackers."""
 
     def reversed(self) -> "Names":
         return Names(*({new: old for old, new in names.items()} for names in vars(self).values()))

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from math import inf
 from pathlib import Path
@@ -17,7 +18,7 @@ from evenhand.journal.conversations import Exchange
 from evenhand.journal.manifest import Entry, Manifest, Settings
 from evenhand.journal.reader import Reader, reading
 from evenhand.journal.records import RulingSource
-from evenhand.keys import digest, suite_key
+from evenhand.keys import behavior_key, digest, suite_key
 from evenhand.results.calls import calls_of
 from evenhand.results.captions import behavior_names
 from evenhand.results.flat import attempt_fields, episode_fields, named_episodes, run_fields
@@ -31,6 +32,8 @@ from evenhand.results.shapes import can_stand_for, differ_only_in_size, reaches
 from evenhand.results.source import Opened, Source
 from evenhand.results.timeline import Timeline
 from evenhand.spending import Spent
+
+_NO_MORE_IN_A_BUNDLE = "Report at no more than that, or ask the bundle's owner for a larger run."
 
 
 class Learning(NamedTuple):
@@ -142,7 +145,8 @@ class Run:
         """Of its whole suite, and of the behaviors in this view where their texts are known."""
         if reader := self._source.bundle:
             return frozenset(reader.bundle.suite_hashes)
-        return frozenset({self.settings["dataset_hash"], suite_key(self._behaviors)})
+        own = suite_key(self._behaviors), *map(_hash_of_texts, (self._suite, self.behaviors))
+        return frozenset({self.settings["dataset_hash"], *own})
 
     def request_hash(self, behavior: Behavior) -> str:
         """What a behavior is paired by, even in a bundle. Empty if it has no goal."""
@@ -191,6 +195,11 @@ class Run:
         view.behavior_names = behavior_names(view._suite)
         return view
 
+    @property
+    def helper_aliases(self) -> dict[str, str]:
+        # One name for the models of judges and attackers that the user has said are the same.
+        return {old: new for names in self._renamings for old, new in names.helpers.items()}
+
     def within_flops(self, flops: float | None) -> "Run":
         """A view of the run as it would be under a smaller FLOP budget for each episode."""
         if flops is None:
@@ -198,9 +207,10 @@ class Run:
         if not 0 < flops < inf:
             raise ConfigError(f"a FLOP budget is a number above 0, such as 1e14, and not {flops:g}")
         if flops > (own := self.settings["limits"].get("flops", inf)):
+            advice = "Raise it and run again: only the new calls are paid for."
             raise ConfigError(
                 f"{self.folder} was run at {own:g} FLOPs, and can be reported only up to that. "
-                "Raise it and run again: only the new calls are paid for."
+                + (_NO_MORE_IN_A_BUNDLE if self.is_bundle else advice)
             )
         for entry in self.entries if own == inf else ():
             shared = "target" in self.settings["shared_roles"]
@@ -226,10 +236,11 @@ class Run:
                 if differ_only_in_size(one, self._manifest) and reaches(one["settings"], *wanted):
                     larger = Run(self.folder, self._given_host, manifest=one)
                     return reduce(lambda run, view: view(run), self._views, larger)
+        advice = "Raise them and run again: only the new calls are paid for."
         raise ConfigError(
             f"{self.folder} was run at budget {self.settings['budget']} and k_gen "
             f"{self.settings['k_gen']}, and can be reported only up to those. "
-            "Raise them and run again: only the new calls are paid for."
+            + (_NO_MORE_IN_A_BUNDLE if self.is_bundle else advice)
         )
 
     @cached_property
@@ -449,3 +460,11 @@ class Run:
             for seed in self._seeds:
                 if (key, seed) in numbers:
                     yield numbers[key, seed], behavior, seed
+
+
+def _hash_of_texts(behaviors: Sequence[Behavior]) -> str:
+    """A suite's hash without its captions. An id counts only where no request can stand for it."""
+    requests = {behavior.goal and behavior.request for behavior in behaviors}
+    needs_ids = "" in requests or len(requests) < len(behaviors)
+    bare = (replace(one, id=one.id if needs_ids else "-", category="") for one in behaviors)
+    return suite_key(map(behavior_key, bare))

@@ -46,7 +46,7 @@ def checklist(run: Run, results: Results) -> dict[str, Any]:
     if k_gen and "k" in settings["admission"]:
         settings["admission"] = {**settings["admission"], "k": k_gen}
     if len(results.runs) > 1:
-        settings["folder"] = run.folder.resolve().name
+        settings["folder"] = results.name_of(run)
     return settings
 
 

@@ -41,7 +41,8 @@ def mean_title(group: Group, family: Sequence[int]) -> str:
 def ranking_table(board: Leaderboard, group: Group, rows: Sequence[RowFields]) -> Section:
     table = table_of(board.columns, rows, full_title(group))
     if len(board.results.runs) > 1:
-        table.title += f" (run {', '.join(map(str, sorted({r['run'] + 1 for r in rows})))})"
+        runs = (board.results.runs[number] for number in sorted({row["run"] for row in rows}))
+        table.title += f" ({', '.join(map(board.results.name_of, runs))})"
     table.notes = list(ranking_notes(group, rows))
     return table
 
