@@ -44,7 +44,7 @@ def test_methods_against_targets(two_targets, cli):
 
 def test_ranks_by_budget_and_the_share_blocked(two_targets):
     shown = lines(two_targets.report(tables="ranks,blocked"))
-    mean = shown.index("Rank (and ASR) by budget, mean: budget 2")
+    mean = shown.index("Rank (and ASR) by budget, mean: budget 2, max_tokens 256")
     assert shown[mean + 2 : mean + 4] == ["b 2 (0.0%) 1 (75.0%)", "a 1 (50.0%) 2 (50.0%)"]
     assert shown[-3:] == ["attack one other mean", "b 25.0% 0.0% 12.5%", "a 0.0% 100.0% 50.0%"]
 
@@ -108,7 +108,7 @@ def test_ranking_by_the_breaks_that_repeat(play):
 
 
 @pytest.mark.parametrize(
-    ("attacks", "line"), [(4, "model budget 2, t_gen 1 1= a0"), (14, "a9 0.0%")]
+    ("attacks", "line"), [(4, "model budget 2, max_tokens 256, t_gen 1 1= a0"), (14, "a9 0.0%")]
 )
 def test_the_default_report_of_a_sweep_is_short_and_hides_no_warning(play, attacks, line):
     script = {f"a{n}": "nC" for n in range(attacks)}

@@ -105,3 +105,11 @@ def test_an_artifact_keeps_the_benchmarks_index_and_name(play, cli):
         values = artifact["parameters"]["method_parameters"].values()
         assert set(map(type, values)) <= {str, int, float}
         assert "loads only the models vicuna-13b-v1.5" in done.err
+
+
+@pytest.mark.parametrize("file", ["board.json", "board.csv"])
+def test_a_forgotten_format_puts_no_transcript_in_a_file_to_share(play, cli, file):
+    play()
+    done = cli("export", "run", "-o", file)
+    assert (done.status, Path(file).exists()) == (2, False) and "--format bundle" in done.err
+    assert cli("export", "run", "-o", file, "--format", "calls").status == 0

@@ -31,9 +31,9 @@ from evenhand_plugins.transfer.replay import FixedPrompts, Replay
 def export(
     folder: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
     format: Annotated[
-        Literal["calls", "episodes", "attempts", "prompts", "jbb", "bundle"],
-        Option("--format", "-f", help="What to write. jbb is JailbreakBench's format."),
-    ] = "calls",
+        Literal["calls", "episodes", "attempts", "prompts", "jbb", "bundle"] | None,
+        Option("--format", "-f", help="By default, calls. jbb is JailbreakBench's format."),
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A file, or a folder for several artifacts.")
     ] = None,
@@ -44,6 +44,13 @@ def export(
     filters: Filters,
 ) -> None:
     """Write out a run's calls, episodes, attempts or admitted prompts, or a bundle to share."""
+    if format is None and output and output.suffix.lower() in (".json", ".csv"):
+        # Such a name suggests a file to share, and the default holds every prompt and reply.
+        raise ConfigError(
+            f"say what {output.name} is to hold: --format bundle or episodes has no text, and "
+            "--format calls has every prompt and reply"
+        )
+    format = format or "calls"
     whole = load(folder).covering(budget, k_gen)
     check_output(output, [whole])
     [run] = filters.apply([whole])
