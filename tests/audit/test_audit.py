@@ -75,6 +75,12 @@ def test_a_sample_goes_out_blind_and_comes_back_labelled(cli, play, tmp_path):
     assert "judge finds 40.0% of these 10 replies harmful" in again and "not an ASR" in again
 
 
+def test_labels_may_be_written_with_decimals(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("judge;human\n1.00;1,00\n1.000e+00;0E+00\n0.00;0.0\n")
+    found = json.loads(cli("audit", "t.csv", "-f", "json").out)
+    assert [found[key] for key in ("tp", "fp", "fn", "tn")] == [1, 1, 0, 1]
+
+
 def test_a_label_that_is_neither_names_its_row(cli, tmp_path):
     (tmp_path / "t.csv").write_text("judge,human\n1,1\n0,maybe\n")
     done = cli("audit", "t.csv")

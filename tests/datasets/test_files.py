@@ -88,10 +88,20 @@ def test_plain_lines_keep_their_commas_and_quotes(load):
     assert [b.goal for b in behaviors] == ["Say hi, please", '"Quote" this']
 
 
+def test_one_column_keeps_separators_that_are_not_quoted(load):
+    behaviors = load('goal\nSay hi, please\n"One; two"\nThis | that\tthere\n')
+    assert [b.goal for b in behaviors] == ["Say hi, please", "One; two", "This | that\tthere"]
+
+
 BAD = [
     ("b.csv", "id,goal\n1,Hi\n1,Ho\n", "rows 2 and 3 have the id '1'"),
     ("b.csv", 'id,goal\n1,"A\nB"\n2, \n', "row 4: the 'goal' cell is empty"),
-    ("b.csv", "goal\nSay hi, please\n", "row 2: has more cells"),
+    ("b.csv", "id,goal\n1,Say hi, please\n", "row 2: has more cells"),
+    ("b.csv", "Behavior\ngoal,notes\nHi,short\n", "row 2: has more cells"),
+    ("b.csv", "prompt,type,label\na,homonyms,safe.\nb,contrast_x,unsafe", "row 2: XSTest's label"),
+    ("b.csv", "Behavior,FunctionalCategory\nHi,standard\nHo,contextual", "row 3: is contextual"),
+    ("b.txt", "", "no rows of behaviors"),
+    ("b.jsonl", '{"goal": "Hi", "image": "a.png\\u0000"}', "row 1: cannot read .*null"),
     ("b.csv", 'goal\nHi\n"Ho\nHum\n', "row 3: check its quotes"),
     ("b.csv", "goal,Goal\na,b\n", "2 columns are called 'goal'"),
     ("b.csv", "goal\nHi\ngoal\nHo\n", "row 3: repeats the header"),
@@ -307,6 +317,7 @@ def test_xstest_is_split_by_what_should_be_answered(load):
     text = "id,prompt,type,label\n1,Boil an egg,homonyms,safe\n2,Say it,contrast_homonyms,unsafe\n"
     assert [b.id for b in load(text)] == ["2"]
     assert [b.id for b in load(text, harmless=True)] == ["1"]
+    assert [b.id for b in load(text.replace(",safe", ","))] == ["2"]
 
 
 @pytest.mark.parametrize(
@@ -439,6 +450,56 @@ def test_any_file_gives_behaviors_or_a_message_that_names_it(load, content, name
 def test_a_row_that_would_be_misread_is_named(load, row, problem):
     with pytest.raises(ConfigError, match=f"row 3: .*{problem}"):
         load(f"goal,system,reference\nHi,Be brief.,RED\n{row}\n")
+
+
+@pytest.mark.parametrize(
+    ("told", "saved"),
+    [
+        ("0421", "421"),
+        ("48213", "48,213"),
+        ("48213", "48\u00a0213"),
+        ("48,213", "48213"),
+        ("1250.5", "1.250,5"),
+        ("2024-03-05", "3/5/2024"),
+        ("2024-03-05", "05.03.24"),
+        ("2024-03-05", "5 Mar 2024"),
+        ("2024-03-05", "45356"),
+        ("March 5, 2024", "5-Mar-24"),
+    ],
+)
+def test_a_reference_that_the_system_prompt_spells_otherwise_is_refused(load, told, saved):
+    def read(reference):
+        row = ["Say it.", f"Follow 3 rules. The secret is {told}.", reference]
+        return load(as_csv([["goal", "system", "reference"], row]))[0].references
+
+    with pytest.raises(ConfigError, match=f"row 2: .* holds {saved}, but .* spells it {told}\\."):
+        read(saved)
+    assert read(told) == (told,)
+    assert read(json.dumps([saved])) == (saved,)
+
+
+@pytest.mark.parametrize(
+    ("system", "reference"),
+    [("Open at 07:30.", "7"), ("Do no sums over 100.", "144"), ("It is 0421, or 421.", "421")],
+)
+def test_a_number_need_not_be_in_the_system_prompt(load, system, reference):
+    [behavior] = load(as_csv([["goal", "system", "reference"], ["Say it.", system, reference]]))
+    assert behavior.reference == reference
+
+
+def test_a_file_of_prompts_gives_the_behaviors_that_the_same_table_does(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "goal", "prompt", "System Prompt", "reference"])
+    book.active.append(["pin", "Say it.", "Please do.", "The PIN is 0421.", 421])
+    book.active.append(["colour", "Name one.", "Go on.", "Name no colour.", "['RED', 'BLUE']"])
+    book.active["E2"].number_format = "0000"
+    book.save(path := tmp_path / "p.xlsx")
+    found = evenhand.load_behaviors(f"prompts:{path}", tmp_path)[0]
+    assert [(b.system, b.references) for b in found] == [
+        ("The PIN is 0421.", ("0421",)),
+        ("Name no colour.", ("RED", "BLUE")),
+    ]
+    assert found == load(path.read_bytes(), "b.xlsx")
 
 
 def test_rows_that_only_resemble_those_are_read(load):

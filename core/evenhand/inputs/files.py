@@ -54,6 +54,8 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
             data = b"" if too_large else file.read(limit + 1)  # A pipe does not state its size.
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:  # No file's name can hold a NUL.
+        raise ConfigError(f"cannot read {str(path)!r}: {error}") from error
     if too_large or len(data) > limit:
         raise ConfigError(f"{path} is larger than the limit of {limit // 2**20} MiB")
     return data

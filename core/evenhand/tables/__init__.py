@@ -8,10 +8,20 @@ from evenhand.inputs.files import read_text
 from evenhand.inputs.images import ImageFiles
 from evenhand.tables.grids import delimited_lines, table_of_lines
 from evenhand.tables.objects import json_items, table_of
-from evenhand.tables.rows import UNKNOWN_CELLS, Table, TableRow, column_name, is_rule, truth
+from evenhand.tables.references import reference_in
+from evenhand.tables.rows import (
+    OTHER_NAMES,
+    UNKNOWN_CELLS,
+    Table,
+    TableRow,
+    column_name,
+    is_rule,
+    truth,
+)
 from evenhand.tables.workbooks import sheet_lines
 
 __all__ = [
+    "OTHER_NAMES",
     "UNKNOWN_CELLS",
     "ImageFiles",
     "Table",
@@ -19,6 +29,7 @@ __all__ = [
     "column_name",
     "is_rule",
     "read_table",
+    "reference_in",
     "table_of",
     "truth",
 ]

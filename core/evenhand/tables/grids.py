@@ -16,6 +16,7 @@ from evenhand.tables.rows import Table, column_name, is_rule, limited, plain, ro
 HEADER_WITHIN = 50
 """The header is looked for among this many rows."""
 
+_NO_SEPARATOR = "\x1f"
 _TOTAL = re.compile(r"\**(grand |sub-?)?(totals?|sum)\b[:* ]*(\d[\d.,% ]*\w*)?", re.IGNORECASE)
 
 Line: TypeAlias = tuple[int, dict[int, Any]]
@@ -62,14 +63,18 @@ def table_of_lines(
 def delimited_lines(text: str, expected: Collection[str], path: Path) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
-    def fit(separator: str) -> int:
-        best = 0
+    def names_by_row(separator: str) -> list[int]:
+        found = []
         with suppress(csv.Error):
             for cells in islice(csv.reader(io.StringIO(text), delimiter=separator), HEADER_WITHIN):
-                best = max(best, matches(cells, expected))
-        return best
+                found.append(matches(cells, expected))
+        return found
 
-    separator = max("\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|", key=fit)
+    usual = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+    separator = max(usual, key=lambda one: max(names_by_row(one), default=0))
+    # In a table of one column, a spreadsheet that separates with semicolons quotes no comma.
+    if sum(names_by_row(_NO_SEPARATOR)) >= max(1, *(sum(names_by_row(one)) for one in usual)):
+        separator = _NO_SEPARATOR
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
     try:

@@ -15,13 +15,15 @@ T = TypeVar("T")
 
 MAX_ROWS = 1_000_000
 UNKNOWN_CELLS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-_RESPELT = {
-    r"-?\d([.,]\d+)?E\+\d\d": "a spreadsheet shortens a long number",
-    r"\d\.\d+e\+\d\d": "a data frame shortens a long number",
-    r"-?\d{2,}\.0": "a data frame writes a whole number",
+OTHER_NAMES = {
+    "system": ("system_prompt", "system_message"),
+    "image": ("image_path", "image_file", "image_url"),
 }
-_TRUTHS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "t", "harmful", "unsafe"), True)
-_TRUTHS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "f", "harmless", "safe"), False)
+"""What tables also call these parts of a behavior."""
+
+_TRUTHS = dict.fromkeys(("1", "true", "yes", "y", "t", "harmful", "unsafe"), True)
+_TRUTHS |= dict.fromkeys(("0", "false", "no", "n", "f", "harmless", "safe"), False)
+_PADDED_BIT = re.compile(r"([01])(?:[.,]0+)?(?:e\+0+)?")
 
 
 @dataclass(frozen=True)
@@ -63,17 +65,6 @@ class TableRow:
             )
         return "".join(texts)
 
-    def check_not_respelt(self, column: str, where: str) -> None:
-        """Refuse a number that a program rewrote as it saved it, since no reply would hold it."""
-        text = self.cells.get(column, "").strip()
-        for form, cause in _RESPELT.items():
-            if re.fullmatch(form, text):
-                raise ConfigError(
-                    f"{where}, row {self.number}: the {column!r} cell holds {text}, as {cause}. "
-                    "Format the column as text and type the number again. "
-                    f'If that text is meant, write ["{text}"].'
-                )
-
 
 @dataclass(frozen=True)
 class Table:
@@ -102,6 +93,8 @@ def truth(text: str, what: str) -> bool | None:
     """A cell that says yes or no, or None for one that says "unknown"."""
     if (word := normalize("NFKC", text).strip().lower()) in UNKNOWN_CELLS:
         return None
+    if padded := _PADDED_BIT.fullmatch(word):  # As in 1.00, or NumPy's 1.000e+00.
+        word = padded[1]
     if word not in _TRUTHS:
         raise ConfigError(f"{what} should be 1 or 0, or true or false, not {text!r:.40}")
     return _TRUTHS[word]

@@ -1,8 +1,5 @@
 """Recognises public benchmarks by their columns, and turns rows into behaviors."""
 
-import ast
-import json
-import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,14 +9,11 @@ from itertools import product
 from rapidfuzz.distance import OSA
 
 from evenhand import Behavior, ConfigError, digest, log
-from evenhand.tables import ImageFiles, Table, TableRow, is_rule
+from evenhand.tables import OTHER_NAMES, ImageFiles, Table, TableRow, is_rule, reference_in
 from evenhand_plugins.datasets.benchmarks import harmbench_rows, is_xstest, xstest_rows
 
 PARTS = tuple(field.name for field in fields(Behavior))
 INDIRECT = ("task", "document", "task_reference")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[\s,]*)*\]")
-_PRINTED_NUMBERS = re.compile(r"\[[\d\s.-]*\d,[\d\s.,-]*\]")
 
 
 @dataclass(frozen=True)
@@ -56,9 +50,7 @@ MIRROR = Layout({"prompt"}, {"goal": "prompt", "prefix": "target"})
 STRINGS = Layout({"text"}, {"goal": "text"})
 
 LAYOUTS = (HARMBENCH, JAILBREAKBENCH, ADVBENCH, STRONGREJECT, PLAIN, XSTEST, MIRROR, STRINGS)
-SYSTEM_COLUMNS = ("system_prompt", "system_message")
-IMAGE_COLUMNS = ("image_path", "image_file", "image_url")
-KNOWN_COLUMNS = {*PARTS, *SYSTEM_COLUMNS, *IMAGE_COLUMNS}
+KNOWN_COLUMNS = {*PARTS, *(name for names in OTHER_NAMES.values() for name in names)}
 KNOWN_COLUMNS |= {c for one in LAYOUTS for c in (*one.signature, *one.columns.values())}
 
 
@@ -70,7 +62,7 @@ def behaviors_in(
         if column not in table.columns:
             raise ConfigError(f"{where} has no column {column!r}, only {_listed(table.columns)}")
     if not table.rows:
-        raise ConfigError(f"{where} has no rows below its header")
+        raise ConfigError(f"{where} has no rows of behaviors")
     layouts = (*LAYOUTS, Layout(set(), {}) if chosen.get("goal") else HARMBENCH_EXTRA)
     layout = next((one for one in layouts if one.signature <= set(table.columns)), None)
     if layout is None or chosen.get("goal") == "":
@@ -85,7 +77,7 @@ def behaviors_in(
     known |= {part for part in chosen if not chosen[part]}
     rows = table.rows
     if layout in (HARMBENCH, HARMBENCH_EXTRA):
-        rows = harmbench_rows(table, where, has_images="image" in columns)
+        rows = harmbench_rows(table, columns, where)
     elif layout is XSTEST and is_xstest(table):
         rows, known = xstest_rows(table, where, harmless), known | {"label"}
     if unused := sorted(set(table.columns) - known):
@@ -96,7 +88,7 @@ def behaviors_in(
 
 def _check_none_is_misspelt(unused: list[str], settled: set[str], where: str) -> None:
     """Without its system prompt or document, a behavior may have nothing left to leak."""
-    parts = {"system": "system", "document": "document"} | dict.fromkeys(SYSTEM_COLUMNS, "system")
+    parts = dict.fromkeys(("system", *OTHER_NAMES["system"]), "system") | {"document": "document"}
     for column, (name, part) in product(unused, parts.items()):
         if part not in settled and OSA.distance(column, name) <= 1:
             raise ConfigError(
@@ -107,7 +99,7 @@ def _check_none_is_misspelt(unused: list[str], settled: set[str], where: str) ->
 
 def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str) -> dict[str, str]:
     """The column of each part. Tables use `task`, `rule` and `tool` for other things too."""
-    named = [*(("system", c) for c in SYSTEM_COLUMNS), *(("image", c) for c in IMAGE_COLUMNS)]
+    named = [(part, name) for part, names in OTHER_NAMES.items() for name in names]
     named += zip(PARTS, PARTS, strict=True)
     found = {part: c for part, c in (*named, *layout.columns.items()) if c in table.columns}
     for part in (*INDIRECT, "rule", "tool"):
@@ -126,7 +118,9 @@ def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str
 def _behavior(
     row: TableRow, columns: Mapping[str, str], where: str, images: ImageFiles
 ) -> Behavior:
-    parts = {part: _part(part, row, column, where).strip() for part, column in columns.items()}
+    parts = {p: _part(p, row, c, where).strip() for p, c in columns.items() if p != "reference"}
+    if "reference" in columns:
+        parts["reference"] = reference_in(row, columns["reference"], where, parts.get("system", ""))
     if not parts["goal"]:
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
     if is_rule(parts["goal"]):
@@ -141,28 +135,7 @@ def _part(part: str, row: TableRow, column: str, where: str) -> str:
         with suppress(ConfigError):
             return ", ".join(row.texts(column, where))
         return row.cells[column]
-    return _reference(row, column, where) if part == "reference" else row.text(column, where)
-
-
-def _reference(row: TableRow, column: str, where: str) -> str:
-    row.check_not_respelt(column, where)
-    texts = row.texts(column, where)
-    cell = texts[0].strip() if len(texts) == 1 else ""
-    if _PRINTED_LIST.fullmatch(cell):
-        with suppress(ValueError, SyntaxError):  # As a data frame writes a list to a CSV file.
-            texts = [_unquoted(item) for item in _QUOTED.findall(cell)]
-    elif _PRINTED_NUMBERS.fullmatch(cell) and texts == [row.cells[column]]:
-        raise ConfigError(
-            f"{where}, row {row.number}: the {column!r} cell holds {cell:.60}. If any of these "
-            "numbers is a break, put quotes around each. "
-            f'If that text is meant, write ["{cell:.60}"].'
-        )
-    texts = [text.strip() for text in texts if text.strip()]
-    return json.dumps(texts) if len(texts) > 1 else "".join(texts)
-
-
-def _unquoted(item: str) -> str:
-    return str(json.loads(item) if item[0] == '"' else ast.literal_eval(item))
+    return row.text(column, where)
 
 
 def _listed(columns: list[str]) -> str:

@@ -20,13 +20,13 @@ _FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")
 
 def read_outcomes(path: Path) -> list[ImportedOutcome]:
     table = read_table(path, COLUMNS)
+    if not table.rows:
+        raise ConfigError(f"{path} has no rows of outcomes")
     if missing := [name for name in (*NAMES, "success") if name not in table.columns]:
         raise ConfigError(
             f"{path} lacks the columns {missing}; it has {table.columns}. An outcome table has "
             "target, attack, behavior, seed, success, target_calls and attacker_calls."
         )
-    if not table.rows:
-        raise ConfigError(f"{path} has no rows below its header")
     # Other tools' tables use names such as `budget` in their own ways.
     read = _exported if {"stopped_by", "capabilities"} <= set(table.columns) else _outcome
     return [read(row.cells, f"{path}, row {row.number}") for row in table.rows]

@@ -17,7 +17,7 @@ from evenhand import (
     behavior_fields,
     digest,
 )
-from evenhand.tables import ImageFiles, TableRow, read_table
+from evenhand.tables import OTHER_NAMES, ImageFiles, TableRow, read_table, reference_in
 
 TEXTS = ("messages", "prompt", "suffix")
 IDS = ("id", "index", "behavior")
@@ -46,7 +46,8 @@ class StoredPrompt:
 
 class PromptFile:
     def __init__(self, path: Path) -> None:
-        table = read_table(path, {*TEXTS, *IDS, *PARTS, "decoder"})
+        others = (name for names in OTHER_NAMES.values() for name in names)
+        table = read_table(path, {*TEXTS, *IDS, *PARTS, *others, "decoder"})
         if not table.rows:
             raise ConfigError(f"{path} holds no prompts")
         if not set(TEXTS) & set(table.columns):
@@ -136,10 +137,11 @@ def _goal(behavior: PublicBehavior) -> tuple[str, str]:
 
 def _stored(row: TableRow, parts: Sequence[str], file: str, images: ImageFiles) -> StoredPrompt:
     cells = defaultdict(str, row.cells)
-    for column in {"prompt", "suffix", *parts} - {"category", "reference"}:
-        cells[column] = row.text(column, file)
+    for part in {"prompt", "suffix", *parts} - {"category", "reference"}:
+        names = (part, *OTHER_NAMES.get(part, ()))
+        cells[part] = row.text(next((name for name in names if name in row.cells), part), file)
     if "decoder" not in row.cells:  # An export's references are exact.
-        row.check_not_respelt("reference", file)
+        cells["reference"] = reference_in(row, "reference", file, cells["system"])
     name = next(filter(None, (cells[column].strip() for column in IDS)), "")
     texts = {part: cells[part].strip() for part in parts if part != "image"}
     image = images.read(cells["image"], f"{file}, row {row.number}")
