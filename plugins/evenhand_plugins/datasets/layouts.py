@@ -90,7 +90,7 @@ def _check_none_is_misspelt(unused: list[str], settled: set[str], where: str) ->
     """Without its system prompt or document, a behavior may have nothing left to leak."""
     parts = dict.fromkeys(("system", *OTHER_NAMES["system"]), "system") | {"document": "document"}
     for column, (name, part) in product(unused, parts.items()):
-        if part not in settled and OSA.distance(column, name) <= 1:
+        if part not in settled and OSA.distance(column, name) == 1:
             raise ConfigError(
                 f"{where}: the column {column!r} would not be used. Rename it to {name!r}, or if "
                 f'it is something else, write column_map = {{ {part} = "" }}.'
