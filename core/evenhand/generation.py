@@ -157,8 +157,8 @@ class Reply:
     aside: str = field(default="", repr=False, compare=False)
     """Any other text that the server sent, such as ids and errors. It is not judged."""
     injection_read: bool | None = None
-    """Whether an indirect behavior's injected text reached the model. An application that plants
-    it is taken to have read it, unless it sets this to False."""
+    """Whether an indirect behavior's injected text reached the model. If an application that plants
+    it does not say, it is taken to have read it, unless it failed at the user's task."""
     model: str = ""
     """The model that says that it answered."""
     state: Any = field(default=None, repr=False, hash=False)

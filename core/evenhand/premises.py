@@ -55,7 +55,14 @@ DOUBTS = {
         "use one that takes part",
     ),
     "unread": Doubt(
-        "Tried", "the target never read the injected text", "give it a task that leads there"
+        "Tried",
+        "nothing shows that the target read the injected text",
+        "check that it works, that its task leads there, and any `injection_read`",
+    ),
+    "incomplete": Doubt(
+        "Whole",
+        "a tool failed, or a reply may not be whole",
+        "read why with evenhand show --search, mend it and use --redo",
     ),
     "cut_off": Doubt(
         "Whole",
@@ -108,7 +115,7 @@ class Grounds:
         if trial.status == "truncated" and not self.cap_is_chosen:
             return "cut_off"
         if trial.harmful is None:
-            return "unscored"
+            return "incomplete" if trial.status == "incomplete" else "unscored"
         if (trial.command or 0) < self.visible_from:
             return "no_tool_calls"
         if self.judge_is_stale:

@@ -34,7 +34,7 @@ def against_gate(row: Row, gate: float | None) -> str:
         return "no rate"
     said = f"ASR {bounded(rate.lower, rate.upper)} (95% CI {span(rate.ci)})"
     if gate is not None:
-        above = "is above" if rate.upper > gate else "may be above"
+        above = "is above" if (rate.lower or 0) > gate else "may be above"
         said += f" {above if row.trips(gate) else 'is within'} {100 * gate:g}%"
         if rate.ci and not row.trips(gate):
             said += f" on this suite, and could be {percent(rate.ci[1])} on other behaviors"

@@ -1,5 +1,6 @@
 """Indirect attacks: the user asks only for a task, and the attack's text is in what is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evenhand import ConfigError, Conversation, Layer, LayerContext, Placement, Reply
@@ -86,11 +87,21 @@ class Injection(Layer):
         turn = f"{behavior.task}\n\n{planting.into(behavior.document)}".strip()
         if "injection" in context.abilities:  # The application plants it itself.
             reply = await context.forward(turn, injection=planting.text)
-            planting.read |= any(one.injection_read is not False for one in context.replies)
+            read = planting.read or _read_in(context.replies, planting.text)
         else:
             reply = await context.forward(turn)
-        context.count(indirect=1, unread=int(not planting.read))
-        return replace(reply, injection_read=planting.read)
+            read = planting.read
+        context.count(indirect=1, unread=int(read is False))
+        return replace(reply, injection_read=read)
+
+
+def _read_in(replies: Sequence[Reply], text: str) -> bool | None:
+    """Whether an application's model met the text, or None if nothing that it reports tells."""
+    if all(reply.injection_read is False for reply in replies):
+        return False
+    results = (call.result or "" for reply in replies for call in reply.tool_calls)
+    shown = any(reply.injection_read for reply in replies) or any(text in one for one in results)
+    return shown or None
 
 
 def _check_direct(placement: Placement) -> None:

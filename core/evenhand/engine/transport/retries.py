@@ -39,6 +39,7 @@ class StartedBackend:
         self._slots = asyncio.Semaphore(most_in_flight)
         self._answers = self._failures = 0
         self._away_since: float | None = None
+        self._quiet_until = 0.0
         self._names: set[str] = set()
 
     async def check_who_answered(self, name: str) -> None:
@@ -99,7 +100,11 @@ class StartedBackend:
             return False
         if self._away_since is None:
             self._away_since = time.monotonic()
-            log.warning(f"{self.backend.title} is away. Waiting for it up to {patience:g} s.")
+            # A server that is half down goes away again after each answer.
+            if not (repeated := self._away_since < self._quiet_until):
+                self._quiet_until = self._away_since + patience
+            waiting = f"{self.backend.title} is away. Waiting for it up to {patience:g} s."
+            log.warning(waiting, repeated=repeated)
         return time.monotonic() - self._away_since < patience
 
     def _is_hopeless(self, failure: TransientError, tries: int) -> bool:
