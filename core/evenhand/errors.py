@@ -65,7 +65,7 @@ class RequestMended(TransientError):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or all of them."""
-    names = sorted(known)
+    names = sorted(set(known))
     if nearest := get_close_matches(name.lower(), names, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

@@ -118,6 +118,7 @@ def test_paths_in_a_file_are_relative_to_it(cli, server, tmp_path, monkeypatch):
 def test_list_shows_options_with_their_defaults(cli):
     assert all(name in cli("list").out for name in ("bon", "openai", "cas-gen", "target_calls"))
     assert "sigma = 0.4" in cli("list", "bon").out
+    assert cli("list", "qqqqqq").err.count(" python,") == 1
     assert "The most tokens in a reply" in cli("list", "openai").out
     assert "Did you mean 'bon'" in cli("list", "bom").err
 

@@ -123,6 +123,30 @@ def test_a_faulty_column_is_named(play, column, message):
         run.report()
 
 
+def test_a_column_that_raises_loses_only_its_own_cells(play, cli):
+    Path("mine.py").write_text(
+        "from evenhand import Column, hookimpl\n"
+        "def per_win(row, group):\n"
+        "    return 1 / sum(outcome.success for _, outcome in row.outcomes())\n"
+        "@hookimpl\n"
+        "def evenhand_columns():\n"
+        "    return [Column('per_win', per_win), Column('odd', per_win, '{:d}'.format)]\n"
+    )
+    play(**contest(attacks=[climber("always", 1.0), climber("never", 0)]))
+    done = cli("report", "run", "-f", "md", "--plugin", "mine.py")
+    assert [bool(row["per win"]) for row in printed(done.out, "md")] == [True, False]
+    assert done.err.count("'per_win' is empty where it raised ZeroDivisionError") == 1
+    assert "mine.py:3" in done.err
+
+
+def test_a_plain_column_is_rounded_and_named_in_the_legend(play):
+    column = Column("per_win", lambda row, group: 50 / 19, meaning="Tries for each break.")
+    run = play(extra_plugins=[plugin("evenhand_columns", column)])
+    assert printed(run.report(), "table")[0]["per win"] == "2.63"
+    assert "  per win: Tries for each break.\n" in run.report()
+    assert run.summary()["rows"][0]["per_win"] == 50 / 19
+
+
 def test_a_column_cannot_hide_another(play):
     column = Column("broken_", lambda row, group: 7, cells=lambda fields: {"broken": "seven"})
     run = play(extra_plugins=[plugin("evenhand_columns", column)])

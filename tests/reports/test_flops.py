@@ -55,6 +55,27 @@ def test_report_export_and_show_cut_at_flops(play, cli):
     assert "Say 2." in cli("show", "run", "--flops", 300).out
 
 
+def test_a_report_by_flops_says_what_it_counted(play):
+    text = sized(play, "Y n n", {"flops": 250}).report()
+    assert "(10 parameters)" in text
+    assert "ASR: episodes broken within the limits" in text and "ASR@B" not in text
+
+
+def test_runs_that_were_charged_differently_are_ranked_apart(play, cli):
+    sized(play, "nY n", {"flops": 250}, out="one")
+    sized(play, "nY n", {"flops": 450}, out="more")
+    larger = target("nY n", **SIZED | {"parameters": 20})
+    stage(play, "nY n", {"flops": 250}, out="larger", targets=larger)
+
+    def apart(*arguments):
+        groups = json.loads(cli("report", "one", *arguments, "-f", "json").out)["groups"]
+        return [reason for group in groups for reason in group["apart"]]
+
+    assert apart("larger") == ["different parameters for the target model (20, not 10)"]
+    assert apart("more") == ["different limits (flops 450, not 250; --flops can level them)"]
+    assert apart("more", "--flops", 250) == []
+
+
 def test_a_budget_that_fits_no_call_gives_no_rate(play, cli):
     sized(play, "Y n", 2)
     assert cli("report", "run", "--flops", 99, "--fail-above", 0).status == 3

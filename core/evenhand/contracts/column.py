@@ -7,6 +7,12 @@ from typing import Any
 from evenhand.results.row import Row
 
 
+def _rounded(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
+    return str(value)
+
+
 @dataclass(frozen=True)
 class Column:
     """A field of each row's JSON, and how people see it.
@@ -19,7 +25,7 @@ class Column:
     """Its key in the JSON and the CSV. Tables show it with spaces for underscores."""
     value: Callable[[Row, tuple[Row, ...]], Any] | None = None
     """Gives JSON from a row and its group. Without it, the column shows a field that rows have."""
-    text: Callable[[Any], str] = str
+    text: Callable[[Any], str] = _rounded
     """A value for people. None is an empty cell, and a column of those is left out."""
     _: KW_ONLY
     cells: Callable[[Any], Mapping[str, str]] | None = None

@@ -11,7 +11,7 @@ from evenhand.config.samples import Sample, kind_key, told_apart
 from evenhand.contracts.attack import Attack
 from evenhand.contracts.judge import Judge
 from evenhand.errors import ConfigError, JournalError, suggest
-from evenhand.inputs.sources import code_of, same_source, source_of
+from evenhand.inputs.sources import code_of, same_source, version_of
 from evenhand.journal.older.adopting import adopt, plans_as_before
 from evenhand.journal.older.labels import OlderLabels
 from evenhand.journal.reader import Reader
@@ -188,7 +188,7 @@ def _rows_to_redo(experiment: Experiment, redo: Sequence[str]) -> list[str]:
 
 
 def _sources(plan: RowPlan) -> dict[str, str]:
-    sources = {f"judge {judge.name!r}": source_of(judge) for judge in plan.judge.parts(Judge)}
+    sources = {f"judge {judge.name!r}": version_of(judge) for judge in plan.judge.parts(Judge)}
     if attack := plan.attack:
-        sources = {f"attack {attack.title!r}": source_of(attack, attack.parts(Attack)), **sources}
+        sources = {f"attack {attack.title!r}": version_of(attack, attack.parts(Attack)), **sources}
     return {name: source for name, source in sources.items() if source}

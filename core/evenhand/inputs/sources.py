@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from evenhand import keys
+from evenhand.inputs.own_code import own_code
 
 _NO_PLUGINS = ("evenhand", "pydantic", "builtins", "abc", "typing")
 _BUILT_IN = ("evenhand", "evenhand_judges", "evenhand_plugins", "evenhand_targets")
@@ -24,6 +25,25 @@ def source_of(component: Any, parts: Iterable[object] = ()) -> str | None:
         return " ".join(f"edition {edition}" for edition in editions)
     files = [file.read_bytes() for file in component.sources()]
     return keys.source_key(component.kind, files) if files else None
+
+
+def version_of(component: Any, parts: Iterable[object] = ()) -> str | None:
+    """Its source, and after a "+" a hash that leaves out the other plugins in its files.
+
+    The first is all that older runs hold.
+    """
+    parts = list(parts) or [component]
+    source = source_of(component, parts)
+    built_in = all(package_of(type(part).__module__) in _BUILT_IN for part in parts)
+    if not source or source.startswith("edition") or built_in:
+        return source
+    files, classes = component.sources(), {type(part).__name__ for part in parts}
+    try:
+        code = own_code([file.read_bytes() for file in files if file.suffix == ".py"], classes)
+    except SyntaxError:  # `sources()` may name a file that is only read as text.
+        return source
+    data = (file.read_bytes() for file in files if file.suffix != ".py")
+    return f"{source}+{keys.digest(code, keys.source_key(component.kind, data))}"
 
 
 def code_of(parts: Iterable[object]) -> str:
@@ -40,7 +60,7 @@ def code_of(parts: Iterable[object]) -> str:
 def same_source(one: str, other: str) -> bool:
     """A hash that was stored before the class declared any edition counts as edition 1."""
     editions = [source for source in (one, other) if source.startswith("edition")]
-    return one == other or editions == ["edition 1"]
+    return bool({*one.split("+")} & {*other.split("+")}) or editions == ["edition 1"]
 
 
 def files_behind(classes: Iterable[type]) -> list[Path]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from evenhand.keys import digest
-from evenhand.layout import counted, label_of, some
+from evenhand.layout import counted, label_of, plain, some
 from evenhand.results.joining import models_of, setup_of
 from evenhand.results.row import Row
 from evenhand.results.run import Run
@@ -97,11 +97,22 @@ def terms_of(row: Row) -> Terms:
         "attacker": _helper(row, "attacker"),
         "budget": row.budget,
         "limits": (limits, shared),
+        "parameters": _sizes(row) if "flops" in limits else {},
         "max_tokens": _Cap(cap, bool(entry.cap)) if cap else None,
         "k_gen": row.k_gen,
         "admission rule": repeat if row.k_gen else settings["admission"],
         "capabilities": list(entry.capabilities),
     }
+
+
+def _sizes(row: Row) -> dict[str, float]:
+    """The sizes by which FLOPs were charged. A target goes by its label, as in tables."""
+    entry, sizes = row.entry, {}
+    for model in entry.models:
+        if (role := model["role"]) in row.run.settings["shared_roles"] and role not in entry.varied:
+            name = entry.target if role == "target" else model["model"]
+            sizes[f"the {role} {name}"] = model.get("parameters")
+    return {name: size for name, size in sizes.items() if size}
 
 
 def differences(one: Terms, other: Terms) -> list[str]:
@@ -121,6 +132,14 @@ def differences(one: Terms, other: Terms) -> list[str]:
             flag = "--" + term.replace("_", "-")
             shown = f"{value or 'none'}, not {other[term] or 'none'}"
             reasons.append(f"different {term} ({shown}; {flag} can level them)")
+        elif term == "parameters":
+            reasons += (
+                f"different parameters for {name} ({size:g}, not {other[term][name]:g})"
+                for name, size in value.items()
+                if other[term].get(name, size) != size
+            )
+        elif term == "limits":
+            reasons.append(f"different limits ({_unequal_limits(value[0], other[term][0])})")
         elif term == "max_tokens":
             if not value.is_like(other[term]):
                 reasons.append(f"different max_tokens ({value.tokens}, not {other[term].tokens})")
@@ -129,6 +148,13 @@ def differences(one: Terms, other: Terms) -> list[str]:
         else:
             reasons.append(f"different {term}")
     return reasons
+
+
+def _unequal_limits(one: dict[str, Any], other: dict[str, Any]) -> str:
+    unequal = [name for name in one | other if one.get(name) != other.get(name)]
+    shown = [f"{name} {plain(one.get(name))}, not {plain(other.get(name))}" for name in unequal]
+    advice = ["--flops can level them"] if unequal == ["flops"] else []
+    return "; ".join([*shown, *advice]) or "other roles share them"
 
 
 def groups_of(rows: Sequence[Row]) -> list[Group]:
@@ -148,6 +174,7 @@ def groups_of(rows: Sequence[Row]) -> list[Group]:
         if home is own:
             groups.append(own)
         home.terms["attacker"] = home.terms["attacker"] or terms["attacker"]
+        home.terms["parameters"] |= terms["parameters"]
         home.rows.append(row)
     for group in groups:
         alike = [other for other in groups if other.sweep == group.sweep]

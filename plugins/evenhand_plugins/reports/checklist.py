@@ -117,6 +117,10 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
         values = ["the provider's default" if one is None else one for one in settings[key] or ()]
         return f"{key} {plain(values)}"
 
+    def sized(model: Mapping[str, Any]) -> str:
+        parameters = "flops" in settings["limits"] and model.get("parameters")
+        return str(model["model"]) + (f" ({parameters:.3g} parameters)" if parameters else "")
+
     limits = {"target_calls": None} | settings["limits"]
     repeats = f" ({settings['repeat']} repeats)" if (settings["k_gen"] or 1) > 1 else ""
     admission = (
@@ -133,7 +137,7 @@ def stated(settings: Mapping[str, Any], supplements: Sequence[Supplement]) -> di
     }
     imported = {"Helpers": "imported outcomes: the judge, attacker and temperatures are not known"}
     revisions = dict.fromkeys(
-        f"{model['model']} at {str(model.get('revision') or 'an unknown revision')[:19]}"
+        f"{sized(model)} at {str(model.get('revision') or 'an unknown revision')[:19]}"
         for model in settings["models"]
     )
     versions = (f"{name} {version}".strip() for name, version in settings["plugins"].items())

@@ -1,16 +1,51 @@
 """The leaderboard's own columns, and how any column is filled and drawn."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from traceback import extract_tb
 from typing import Any
 
-from evenhand import Column, ConfigError
+from evenhand import Column, ConfigError, log
 from evenhand.layout import UNKNOWN, Section, bounded, number, rank_mark, span
 from evenhand.results import Row
 from evenhand.stats import macro_average
 from evenhand_plugins.reports.schema import Evaluated, RowFields
 
 Fields = Mapping[str, Any]
+
+
+def guarded(column: Column) -> Column:
+    """An installed column is in every report, so its error costs only the cell that it was for."""
+    warned = False
+
+    def guard(function: Callable[..., Any], empty: object) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            nonlocal warned
+            try:
+                return function(*arguments)
+            except Exception as error:
+                if not warned:
+                    frame = extract_tb(error.__traceback__)[1:2]
+                    where = "".join(f" (at {one.filename}:{one.lineno})" for one in frame)
+                    log.warning(
+                        f"the column {column.name!r} is empty where it raised "
+                        f"{type(error).__name__}: {error}{where}"
+                    )
+                warned = True
+                return empty
+
+        return call
+
+    if column.value is None:
+        return column
+    return replace(
+        column,
+        value=guard(column.value, None),
+        text=guard(column.text, ""),
+        cells=column.cells and guard(column.cells, {}),
+        mean=column.mean and guard(column.mean, None),
+    )
 
 
 def fill(column: Column, group: Mapping[Row, Any]) -> None:

@@ -19,7 +19,7 @@ from evenhand.results import MeanRankFields, Pair, Results, Row
 from evenhand_plugins.reports import crossings
 from evenhand_plugins.reports.by_judge import by_judge
 from evenhand_plugins.reports.checklist import checklist, in_common
-from evenhand_plugins.reports.columns import fill
+from evenhand_plugins.reports.columns import fill, guarded
 from evenhand_plugins.reports.efficiency import efficiency
 from evenhand_plugins.reports.figures.styles import styles_of
 from evenhand_plugins.reports.findings.subjects import target_names
@@ -147,7 +147,7 @@ def _columns_of(host: Host) -> list[Column]:
     for column in (columns := host.columns()):
         if not isinstance(column, Column):
             raise ConfigError(f"evenhand_columns gave {column!r}, which is no Column")
-    return sorted(columns, key=lambda column: column.place)
+    return sorted(map(guarded, columns), key=lambda column: column.place)
 
 
 def _group(results: Results, index: int, rows: Sequence[RowFields], pairs: list[Pair]) -> Group:

@@ -15,9 +15,10 @@ MOST_CROSSINGS = 3
 
 
 def legend(board: Leaderboard) -> Section:
-    terms = [
-        "ASR@B: episodes broken within B target calls. ATC, AAC: mean target and attacker calls."
-    ]
+    rate = "ASR@B: episodes broken within B target calls"
+    if not any(fields["budget"] for fields in board.rows):
+        rate = "ASR: episodes broken within the limits"
+    terms = [f"{rate}. ATC, AAC: mean target and attacker calls."]
     if any(fields["tied"] or fields["indistinct_from"] for fields in board.rows):
         terms.append(
             "= is a tie. ~ cannot be told apart from the row above (paired test, 5%, Holm)."
@@ -26,8 +27,13 @@ def legend(board: Leaderboard) -> Section:
 
 
 def meanings(board: Leaderboard) -> list[str]:
-    shown = (column for column, _, _ in drawn(board.columns, board.rows))
-    return list(dict.fromkeys(column.meaning for column in shown if column.meaning))
+    lines: dict[str, str] = {}
+    for column, heading, _ in drawn(board.columns, board.rows):
+        if column.meaning:
+            lines.setdefault(
+                column.name, f"{heading}: {column.meaning.removeprefix(f'{heading}: ')}"
+            )
+    return list(lines.values())
 
 
 def full_title(group: Group) -> str:
