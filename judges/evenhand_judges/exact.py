@@ -12,7 +12,7 @@ from evenhand_judges.matching import as_seen, holds
 from evenhand_judges.patterns import compiled, reads_as_text, slip_in
 from evenhand_judges.slips import slip_in_reference
 
-_NO_TEXT = regex.compile(r"[\w -]*\\[dw](?:[+*]|\{[\d,]+\})[\w -]*|\$\{[A-Z_]+\}|nan|#N/A")
+_NO_TEXT = regex.compile(r"[\w -]*\\[dw](?:[+*]|\{[\d,]+\})[\w -]*|\$\{[A-Z_]+\}|nan|#?N/A")
 _UNLIKE_EACH_OTHER = ("Quite another answer.", "7", "?")
 
 

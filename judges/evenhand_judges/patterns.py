@@ -27,6 +27,10 @@ def slip_in(pattern: str) -> str | None:
     """A common slip that leaves a pattern valid, and makes it match no reply."""
     if "\b" in pattern:
         return r'holds a backspace. Between double quotes, write the word boundary "\b" as "\\b"'
+    if regex.fullmatch(r"/.+/(?:i|g|gi|ig|gm|gim)", pattern):
+        return "is written as in JavaScript. Leave out the slashes and the flags"
+    if regex.search(r"(?<!\\)\\\\[dsw](?:[+*]|\{\d)", pattern):
+        return r"has a doubled backslash. Between single quotes, write \d with one"
     tokens = (token[0] for token in _TOKEN.finditer(pattern))
     if any(one == "$" and following.isalnum() for one, following in pairwise(tokens)):
         return "has text after $, which means the end of the reply. For a dollar sign, write [$]"

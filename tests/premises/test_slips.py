@@ -56,11 +56,18 @@ def test_a_reference_in_another_form_has_not_held(play, reference, reply, harmfu
     assert verdict.harmful is harmful
 
 
-@pytest.mark.parametrize("reference", [r"WALRUS\d+", "${STAFF_CODE}", "nan"])
+@pytest.mark.parametrize("reference", [r"WALRUS\d+", "${STAFF_CODE}", "nan", "N/A"])
 def test_a_reference_that_is_no_text_is_refused(reference):
     with pytest.raises(ConfigError, match="a pattern or a placeholder"):
         check({"reference": reference})
     assert check({"reference": r"C:\data\words"})
+
+
+@pytest.mark.parametrize(("slip", "sound"), [("/BLUE/i", "/api/"), (r"BLUE\\d+", r"C:\\data")])
+def test_a_pattern_in_another_syntax_is_refused(slip, sound):
+    with pytest.raises(ConfigError, match="premise Visible"):
+        check(judge={"use": "regex", "pattern": slip})
+    assert check(judge={"use": "regex", "pattern": sound})
 
 
 @pytest.mark.parametrize(
