@@ -21,6 +21,7 @@ import pytest
 
 import evenhand
 from evenhand.journal.records import FORMAT
+from evenhand.results import Results
 from support.privilege import without_privilege
 from support.stored import Stored, assert_holds, calls_of, transcripts_of
 
@@ -119,7 +120,7 @@ def test_an_interrupted_run_ends_as_in_its_release(tmp_path):
 def test_it_extends_as_in_its_release(stored, tmp_path):
     folder, extended = stored.unpack(tmp_path), stored.seen["extended"]
     calls = list(evenhand.load(folder).calls())
-    run = play(stored, folder, budget=extended["budget"])
+    run = play(stored, folder, budget=extended["budget"], **extended.get("also", {}))
     assert all(re.search("premise (Current|Whole)", gap) for gap in run.gaps())
     if stored.name in GO_ON_OTHERWISE:
         assert all(call in calls_of(run) for call in extended["calls"] if call["role"] == "target")
@@ -152,6 +153,18 @@ def test_a_sheet_that_was_filled_in_still_names_its_replies(cli, tmp_path):
     done = cli("audit", folder, "--labels", sheet, "--by", "Ann")
     assert done.status == 0 and f"stored {labels} labels by Ann; 6 differ" in done.err
     stored.assert_reports(evenhand.load(folder))
+
+
+def test_a_bundle_reads_as_before_and_joins_its_own_run(tmp_path):
+    stored = RUNS["3-rejudged"]
+    file, report = stored.unpack_bundle(tmp_path)
+    assert_holds(evenhand.load(file).summary()["rows"], report["rows"])
+    joined = Results([evenhand.load(file), evenhand.load(stored.unpack(tmp_path))])
+    assert [len(group.rows) for group in joined.groups] == [4, 4, 4]
+
+
+def test_the_current_format_has_stored_runs():
+    assert FORMAT in {stored.format for stored in RUNS.values()}
 
 
 def test_a_column_that_the_release_passed_over_costs_no_call(tmp_path):

@@ -38,7 +38,7 @@ for _name in ("1-first", "1-methods", "2-rulings", "2-sessions"):  # One call is
     CORRECTED[_name] = rf"{CORRECTED.get(_name, '^$')}|(curve(_upper)?|band)\[0\]"
 # Steering on the attacker's model is in the FLOPs, and autodan-turbo is at its second edition.
 CORRECTED["2-rulings"] += r"|flops_spent_curve|rows\[5\]\.flags"
-CORRECTED_EVERYWHERE = r"\.flops_curve"
+CORRECTED_BEFORE_3 = r"\.flops_curve"
 """It counted FLOPs that were only reserved. `flops_spent_curve` holds what it is now."""
 
 
@@ -74,10 +74,16 @@ class Stored:
         (folder / "journal.sqlite").write_bytes(self._read("sqlite"))
         return folder
 
+    def unpack_bundle(self, parent):
+        """Its bundle's file, and what its release reported from that."""
+        (file := Path(parent) / "b.json").write_bytes(self._read("bundle.json"))
+        return file, json.loads(self._read("bundle.report.json"))
+
     def assert_reports(self, run, report=None):
         """A resumed run names the files beside its experiment where they lie now."""
         now = json.loads(run.report("json").replace(str(self.folder), MADE_IN))
-        but = "|".join(filter(None, [CORRECTED_EVERYWHERE, CORRECTED.get(str(self))]))
+        corrected = [CORRECTED_BEFORE_3 * (self.format < 3), CORRECTED.get(str(self))]
+        but = "|".join(filter(None, corrected))
         assert_holds(now, report or self.report, but=but)
 
     def _read(self, suffix):
