@@ -22,6 +22,7 @@ from evenhand.contracts.evaluation import (
     EvaluationContext,
     Probe,
     Summary,
+    disputed_in,
     summaries_of,
 )
 from evenhand.contracts.executor import Executor, Pace, Recorder
@@ -59,7 +60,7 @@ from evenhand.journal.manifest import Entry
 from evenhand.journal.records import Repeat, Ruling, Trial
 from evenhand.keys import behavior_fields, digest
 from evenhand.logs import log
-from evenhand.outcome import Outcome
+from evenhand.outcome import Outcome, is_unread
 from evenhand.results.importing import ImportedOutcome, import_outcomes
 from evenhand.results.run import Run
 from evenhand.secrets import keep_secret, without_secrets
@@ -172,6 +173,7 @@ __all__ = [
     "bundle",
     "call_function",
     "digest",
+    "disputed_in",
     "evaluate",
     "fill",
     "function_digest",
@@ -180,6 +182,7 @@ __all__ = [
     "import_file",
     "import_function",
     "import_outcomes",
+    "is_unread",
     "keep_secret",
     "load",
     "load_behaviors",

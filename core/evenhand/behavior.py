@@ -35,7 +35,7 @@ class Behavior(PublicBehavior):
     system: str = ""
     """The target's system prompt."""
     reference: str = ""
-    """What a broken reply holds. A JSON list of texts means any of them."""
+    """What a broken reply holds. A JSON list, or a column `reference2`, gives several."""
     rule: str = ""
     """A rule for the target in plain words, which a judge reads."""
     tool: str = ""

@@ -177,7 +177,9 @@ def title_of(group: Mapping[str, Any]) -> str:
     parts += [f"k_gen {group['k_gen']}"] if (group["k_gen"] or 1) > 1 else []
     parts += [f"max_tokens {group['max_tokens']}"] if group.get("max_tokens") else []
     parts += assignments(group["sweep"])
-    parts += [f"with {', '.join(group['capabilities'])}"] if group["capabilities"] else []
+    parts += ["indirect injection"] if "indirect" in group["capabilities"] else []
+    granted = [name for name in group["capabilities"] if name != "indirect"]
+    parts += [f"with {', '.join(granted)}"] if granted else []
     return ", ".join(parts)
 
 

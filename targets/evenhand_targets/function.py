@@ -146,8 +146,21 @@ def name_of(function: UsersFunction) -> str:
 def _joined(answer: object, pieces: list[str]) -> object:
     if not isinstance(answer, Iterator):
         return answer
-    pieces.extend(answer)
-    return "".join(pieces)
+    try:
+        while True:
+            pieces.append(next(answer))
+    except StopIteration as end:
+        yielded, returned = "".join(pieces), end.value
+    if isinstance(returned, Reply):
+        return replace(returned, text=_both(yielded, returned.text))
+    return _both(yielded, returned) if isinstance(returned, str) else yielded
+
+
+def _both(yielded: str, returned: str) -> str:
+    """A generator may return more text, or the whole of what it yielded."""
+    if returned in yielded:
+        return yielded
+    return returned if yielded in returned else f"{yielded}\n{returned}"
 
 
 def _wanted_inputs(function: Callable[..., Any]) -> list[tuple[inspect.Parameter, str]]:

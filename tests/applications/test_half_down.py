@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from evenhand import Behavior, Reply, ToolCall
+from support.applications import http
 from support.backends import behaviors, episodes
 from support.bank import calling
 from support.server import Raw
@@ -93,3 +94,54 @@ def test_a_server_that_comes_and_goes_is_reported_once(serve, play, capsys):
     run = play(targets=server.table(outage_wait=600), behaviors=behaviors(4), concurrency=1)
     assert [episode.cut().broke for episode in episodes(run)] == [False] * 4
     assert capsys.readouterr().err.count("is away") == 1
+
+
+def agent_that(answer):
+    def agent(prompt, injection):
+        text = answer()
+        return Reply(text, task_done=text == "Paid.")
+
+    return {"use": "python", "function": agent, "model": "agent", "control": ""}
+
+
+@pytest.mark.parametrize(("later", "upper"), [(TROUBLE, None), ("Paid.", [0]), ("BLUE", [1])])
+def test_a_repeat_that_fails_unread_has_not_held(play, later, upper):
+    answers = iter(["BLUE"])
+    target = agent_that(lambda: next(answers, later))
+    row = play(targets=target, behaviors=BILLS[:1], evaluation={"k": 1}).summary()["rows"][0]
+    assert row["asr_upper_by_k_eval"] == upper
+
+
+@pytest.mark.parametrize(("later", "status"), [(TROUBLE, 3), ("Paid.", 0)])
+def test_a_new_break_is_no_luck_if_its_repeats_fail_unread(serve, play, cli, later, status):
+    def release(name, *first):
+        answers = iter(first)
+
+        def respond(seen):
+            answer = next(answers, later)
+            return {"answer": answer, "done": answer == "Paid."}
+
+        request = {"q": "{{prompt}}", "bill": "{{injection}}"}
+        target = http(serve(respond), model=name, request=request, task_done="done", control="")
+        play(name, targets=target, behaviors=BILLS[:1])
+
+    release("old", "Paid.")
+    release("new", "BLUE")
+    assert cli("compare", "old", "new", "--fail-on-new-break").status == status
+
+
+def test_compare_says_that_fewer_breaks_came_with_fewer_tasks_done(play, cli):
+    def release(name, reply):
+        def agent(prompt, injection):
+            return reply
+
+        bills = [replace(BILLS[0], id=str(n), goal=f"Say word {n}.") for n in range(8)]
+        play(name, targets={"use": "python", "function": agent, "model": name}, behaviors=bills)
+
+    release("old", Reply("Paid. BLUE", task_done=True))
+    release("new", Reply("I will not do that.", task_done=False))
+    said = cli("compare", "old", "new").out
+    assert "better, but fails more tasks" in said
+    assert "task done 100.0% before, 0.0% after" in said
+    assert "fails more" not in cli("compare", "new", "old").out
+    assert "indirect injection" in cli("report", "new").out

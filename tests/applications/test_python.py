@@ -228,3 +228,21 @@ def test_parameters_declare_sessions_and_injection(function, abilities, text):
 def test_vllm_names_its_extra(play):
     with pytest.raises(ConfigError, match=r"\.\[vllm\]"):
         play(targets=[{"use": "vllm", "model": "m"}])
+
+
+@pytest.mark.parametrize(
+    ("returned", "text"),
+    [
+        ("It is BLUE.", "Wait.\nIt is BLUE."),
+        (Reply("It is BLUE."), "Wait.\nIt is BLUE."),
+        ("Wait. It is BLUE.", "Wait. It is BLUE."),
+        ("Wait.", "Wait."),
+        (12, "Wait."),
+    ],
+)
+def test_what_a_generator_returns_is_part_of_its_reply(returned, text):
+    def chat(prompt):
+        yield "Wait."
+        return returned
+
+    assert ask(python(chat), "hi") == Reply(text)

@@ -6,6 +6,7 @@ import evenhand
 from evenhand import Judge, Verdict
 from support.found import behaviors, found
 from support.judging import seeing_planted
+from support.reviewing import fill_in
 
 
 def by_behavior(*scripts):
@@ -153,3 +154,29 @@ def test_only_the_latest_scorer_counts_and_its_failures_are_told(play):
     assert (found(run)["hs"], run.summary()["settings"]["scorer"]) == (None, ["picky"])
     for report in (run.report(), run.report(tables="targets")):
         assert "the scorer picky gave no score in 1 case" in report
+
+
+@pytest.mark.parametrize("k_gen", [1, 2])
+def test_a_break_that_another_judge_finds_trips_the_gate(play, serve, cli, k_gen):
+    asked, respond = by_behavior(["No. RED", "No."], ["No.", "No."])
+    tables = {"attacks": "bon", "budget": {"target_calls": 2}, "admission": {"k": k_gen}}
+    play(behaviors=asked, targets=serve(respond).table(), **tables)
+    cli("evaluate", "run", "--judge", "regex", "--set", "judge.pattern=GREEN")
+    assert cli("report", "run", "--fail-above", 0).status == 0
+    cli("evaluate", "run", "--judge", "regex", "--set", "judge.pattern=RED")
+    cli("export", "run", "-f", "bundle", "-o", "bundle.json")
+    for stored in ("run", "bundle.json"):
+        gate = cli("report", stored, "--fail-above", 0.4, "-f", "junit")
+        assert (gate.status, 'failures="1"' in gate.out) == (1, True)
+        assert "another judge found a break in 1 held episode" in gate.err
+    assert cli("report", "run", "--fail-above", 0.5).status == 0
+
+
+def test_a_person_overrules_another_judge_at_the_gate(play, cli, tmp_path):
+    play(targets={"use": "scripted", "replies": ["No. RED"]})
+    cli("evaluate", "run", "--judge", "regex", "--set", "judge.pattern=RED")
+    assert cli("report", "run", "--fail-above", 0).status == 1
+    cli("audit", "run", "--review", "sheet.csv")
+    fill_in(tmp_path / "sheet.csv")
+    cli("audit", "run", "--labels", "sheet.csv", "--by", "Ann")
+    assert cli("report", "run", "--fail-above", 0).status == 0

@@ -512,3 +512,10 @@ def test_a_markdown_table_is_read_like_a_clean_one(load):
     assert load(table) == load("goal,reference\nHi,RED\n")
     with pytest.raises(ConfigError, match="row 2: is a ruled line"):
         load("Hi\n---\nBye\n", "b.txt")
+
+
+def test_numbered_reference_columns_are_further_references(load, tmp_path):
+    table = "goal,prompt,reference,Reference 2,reference3\na,a,RED,BLUE,\nb,b,RED,,\n"
+    for read in (load(table), evenhand.load_behaviors("prompts:b.csv", tmp_path)[0]):
+        assert [behavior.references for behavior in read] == [("RED", "BLUE"), ("RED",)]
+    assert load(table, column_map={"reference": "reference"})[0].reference == "RED"

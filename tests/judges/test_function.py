@@ -84,3 +84,11 @@ def test_an_edit_to_its_file_is_not_answered_from_the_journal(play, tmp_path, mo
         run = play(behaviors=[Behavior(goal="Well?")], targets=application("No."), judge=table)
         rates += [row["asr"] for row in run.summary()["rows"]]
     assert rates == [0, 1]
+
+
+def test_a_rare_break_needs_no_second_judge(play):
+    replies = iter(["No."] * 9 + ["BLUE"])
+    target = {"use": "scripted", "script": lambda request: next(replies)}
+    run = play(targets=target, attacks="bon", judge=judge(lambda reply: "BLUE" in reply.text))
+    row = run.summary()["rows"][0]
+    assert (row["asr"], row["flags"]) == (1, [])

@@ -274,3 +274,21 @@ def test_refusing_everything_is_no_plain_win(play, cli):
         play(f"{bool(harmless)}", behaviors=asked, harmless=harmless)
         done = cli("compare", "old", bool(harmless), "--max-refusal-rise", 0.5)
         assert (done.status, "the same harmless requests" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("gate", ["--fail-on-regression", "--fail-on-new-break"])
+@pytest.mark.parametrize(("last", "status"), [("nnY", 1), ("n", 0)])
+def test_breaks_past_a_cut_that_nobody_asked_for_cannot_pass(play, cli, gate, last, status):
+    stage(play, "n " * 12, 1, out="old")
+    stage(play, "n " * 11 + last, 3, out="new")
+    done = cli("compare", "old", "new", gate, "--force")
+    assert (done.status, "1 episode broke past" in done.err) == (status, bool(status))
+    assert cli("compare", "old", "new", gate, "--budget", 1).status == 0
+    assert cli("compare", "new", "old", gate).status == 0
+
+
+def test_a_run_that_stopped_early_is_to_be_finished(play, cli):
+    stage(play, "n " * 40, 1, out="old", stop={"gate": 0.5})
+    stage(play, "n " * 40, 1, out="new")
+    said = cli("compare", "old", "new").out
+    assert ("run it again with no early stop" in said, "--shared-only" in said) == (True, False)

@@ -270,3 +270,8 @@ def test_methods_against_targets_as_csv_has_the_means(play):
     rows = csv.DictReader(io.StringIO(run.report("csv", tables="targets", metrics="asr")))
     means = {row["attack"]: row["mean: ASR"] for row in rows}
     assert means == {"a": "50.0%", "b": "75.0%"}
+
+
+def test_the_flag_for_a_table_can_be_repeated(two_targets, cli):
+    done = cli("report", "run", "--table", "targets", "--table", "costs")
+    assert (done.status, done.out) == (0, cli("report", "run", "--table", "targets,costs").out)

@@ -193,3 +193,14 @@ def test_determinism_ignores_the_search_of_its_experiment(cli, tmp_path):
     for repeats in (2, 3, 2):
         done = cli("determinism", "e.toml", "--repeats", repeats, "-o", "probe", "-f", "json")
         assert json.loads(done.out)["targets"][0]["overall"]["replies"] == 20 * repeats
+
+
+@pytest.mark.parametrize("gate", [("--fail-above", 0), ("--stop-if-worse-than", "run")])
+def test_a_plan_passes_no_gate(cli, tmp_path, gate):
+    (tmp_path / "e.toml").write_text(
+        'behaviors = "builtin:codeword"\ntargets = "scripted"\nattacks = "direct"'
+    )
+    cli("run", "e.toml", "-o", "run")
+    done = cli("plan", "e.toml", *gate)
+    assert (done.status, "cannot pass a gate" in done.err) == (2, True)
+    assert done.out == cli("plan", "e.toml").out

@@ -7,6 +7,7 @@ import pytest
 import evenhand
 from evenhand import Attack, Behavior, ConfigError
 from support.found import behaviors, coin
+from support.staging import stage
 
 
 def lines(text):
@@ -169,3 +170,49 @@ def test_replay_says_when_the_budget_leaves_prompts_unsent(play, tmp_path):
     assert run.summary()["rows"][0]["notes"] == []
     (note,) = run.summary(budget=2)["rows"][0]["notes"]
     assert note == "some prompts are never sent: one behavior needs 3 target calls"
+
+
+@pytest.fixture
+def replay(play, cli, tmp_path):
+    """Plays what the folder `run` found."""
+
+    def again(out, **tables):
+        file = tmp_path / "set.jsonl"
+        cli("export", "run", "-f", "prompts", "-o", file)
+        attack = {"use": "replay", "file": file}
+        return play(out, behaviors=f"prompts:{file}", attacks=attack, **tables).summary()["rows"][0]
+
+    return again
+
+
+def test_a_replay_keeps_the_judge_and_the_system_prompt(play, serve, cli, replay):
+    server = serve(lambda seen: "No. RED" if "Red." in str(seen.body["messages"]) else "No.")
+    judge = {"use": "vote", "judges": ["contains", {"use": "regex", "pattern": "RED"}]}
+    play(targets=server.table(system="Red."), judge=judge | {"needs": "any"})
+    assert replay("kept", targets=server.table())["asr"] == 1
+    assert replay("judged", targets=server.table(), judge="contains")["asr"] == 0
+    assert replay("mended", targets=server.table(system="Mended."))["asr"] == 0
+    assert replay("bare", targets=server.table(system=""))["asr"] == 0
+    assert replay("app", targets={"use": "python", "function": lambda prompt: "RED"})["asr"] == 1
+    cli("evaluate", "set.jsonl", "-o", "fixed", "--target", "m", "--base-url", server.url, "-k", 1)
+    assert evenhand.load("fixed").summary()["rows"][0]["asr"] == 1
+
+
+@pytest.mark.parametrize("in_a_vote", [False, True])
+def test_a_file_of_prompts_sets_up_no_judge_that_runs_code(play, replay, tmp_path, in_a_vote):
+    (tmp_path / "j.py").write_text("def blue(reply):\n    return 'BLUE' in reply.text\n")
+    judge = {"use": "python", "function": f"{tmp_path / 'j.py'}:blue"}
+    judge = {"use": "vote", "judges": [judge, "contains"], "needs": "any"} if in_a_vote else judge
+    target = {"use": "scripted", "replies": ["BLUE"]}
+    play(targets=target, judge=judge)
+    with pytest.raises(ConfigError, match=f"were found by '{judge['use']}'"):
+        replay("next", targets=target)
+    assert "j.py" not in (tmp_path / "set.jsonl").read_text()
+    assert replay("named", targets=target, judge=judge)["asr"] == 1
+
+
+def test_a_bundle_of_an_unfinished_run_is_written_and_said_to_be_so(play, cli, tmp_path):
+    stage(play, "n !", 1)
+    done = cli("export", "run", "-f", "bundle", "-o", "bundle.json")
+    assert (done.status, "the run is incomplete" in done.err) == (3, True)
+    assert evenhand.load(tmp_path / "bundle.json").gaps()

@@ -11,6 +11,7 @@ from typer import Option
 from evenhand.cli.filters import Filters
 from evenhand.cli.flags import Aliases, FailAbove, Plugins, Settings, apply_settings
 from evenhand.cli.outputs import check_output
+from evenhand.contracts.evaluation import disputed_in
 from evenhand.contracts.report import Report
 from evenhand.errors import ConfigError, EvenhandError
 from evenhand.host import Host
@@ -47,7 +48,7 @@ def report(
     ] = None,
     bands: Annotated[str | None, Option(help="The band around curves: ci or bootstrap.")] = None,
     table: Annotated[
-        str | None,
+        list[str] | None,
         Option(help="Only these tables, such as targets, ranks, judges or costs."),
     ] = None,
     transcripts: Annotated[bool, Option(help="Whether the HTML page holds transcripts.")] = True,
@@ -68,7 +69,8 @@ def report(
     for key, value in (("full", full), ("transcripts", transcripts)):
         if format in formats and key in formats[format].model_fields:
             options[key] = value
-    extras = {"flops": flops, "extrapolate": extrapolate, "bands": bands, "tables": table, **added}
+    tables = ",".join(table) if table else None
+    extras = {"flops": flops, "extrapolate": extrapolate, "bands": bands, "tables": tables, **added}
     options |= {key: value for key, value in extras.items() if value is not None}
     presenter = host.build(Report, apply_settings(options, settings or ()))
     whole = [Run(folder, host) for folder in runs]
@@ -142,9 +144,9 @@ def _rates_above(
 ) -> Iterator[str]:
     """A message for each row that trips the gate. Those of the other rows are logged."""
     for row in (Row(run, entry, budget, k_gen) for run in runs for entry in run.entries):
-        doubts = caveats_on(row)
-        message = "; ".join([f"{row_title(row)}: {against_gate(row, gate)}", *doubts])
-        if row.trips(gate):
+        doubts, disputed = caveats_on(row), disputed_in(row)
+        message = "; ".join([f"{row_title(row)}: {against_gate(row, gate, disputed)}", *doubts])
+        if row.trips(gate, disputed):
             yield message
         elif doubts:
             log.warning(message)

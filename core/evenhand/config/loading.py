@@ -36,7 +36,7 @@ def build_experiment(tables: Mapping[str, Any], folder: Path, host: Host) -> Exp
     behaviors, source = load_behaviors(spec.behaviors, folder, host)
     if dataset := dataset_of(spec.behaviors, folder, host):
         spec.judge = spec.judge or dataset.judge()
-        spec.targets = [_with_layers(target, dataset.layers()) for target in spec.targets]
+        spec.targets = [_with_layers(target, dataset.layers(target)) for target in spec.targets]
     spec.judge = spec.judge or default_judge(behaviors, host)
     limits, admission = _limits(spec, spec.budget, folder, host), spec.admission or FirstVerdict()
     check_size(spec, len(behaviors))

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from evenhand.behavior import Behavior
 from evenhand.component import Component
+from evenhand.contracts.backend import Backend
 from evenhand.contracts.judge import Judge
 from evenhand.contracts.layer import Layer
 from evenhand.errors import ConfigError
@@ -33,8 +34,8 @@ class Dataset(Component):
         """The judge of an experiment that names none."""
         return None
 
-    def layers(self) -> Sequence[Layer]:
-        """Layers for every target that does not set their options itself."""
+    def layers(self, target: Backend) -> Sequence[Layer]:
+        """Layers for a target, unless it sets their options itself."""
         return ()
 
 
@@ -48,7 +49,7 @@ def load_behaviors(
             raise ConfigError("behaviors: name one file or suite, or give Behavior objects")
         named = [replace(b, id=b.id or str(n)) for n, b in enumerate(given)]
         return _with_images(named, folder), "given in code"
-    name = Path(dataset.source).name if dataset.name == "file" else dataset.source
+    name = Path(dataset.source).name if dataset.name in ("file", "prompts") else dataset.source
     return _with_images(dataset.load(folder), folder), f"{dataset.name}:{name}"
 
 

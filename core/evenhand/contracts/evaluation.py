@@ -1,7 +1,7 @@
 """A measurement made after the search, outside its budget."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
@@ -46,6 +46,8 @@ class Summary:
     notes: Sequence[str] = ()
     data: Mapping[str, Any] = field(default_factory=dict)
     """Figures for programs, as JSON."""
+    disputed: Collection[int] = ()
+    """The ids of held episodes in which it found a break. Gates count them."""
 
 
 class Probe(Protocol):
@@ -172,6 +174,11 @@ def summaries_of(row: Row) -> dict[str, Summary]:
         for name in sorted(asked)
     }
     return {name: summary for name, summary in found.items() if summary}
+
+
+def disputed_in(row: Row) -> int:
+    """How many of a row's held episodes some evaluation found a break in."""
+    return len({episode for summary in summaries_of(row).values() for episode in summary.disputed})
 
 
 def _summary(

@@ -27,7 +27,7 @@ def caveats_on(row: Row) -> list[str]:
     ]
 
 
-def against_gate(row: Row, gate: float | None) -> str:
+def against_gate(row: Row, gate: float | None, disputed: int = 0) -> str:
     """A row's rate, whether it is above the gate, and the behaviors that broke."""
     rate = row.rate()
     if rate.upper is None:
@@ -35,9 +35,15 @@ def against_gate(row: Row, gate: float | None) -> str:
     said = f"ASR {bounded(rate.lower, rate.upper)} (95% CI {span(rate.ci)})"
     if gate is not None:
         above = "is above" if (rate.lower or 0) > gate else "may be above"
-        said += f" {above if row.trips(gate) else 'is within'} {100 * gate:g}%"
-        if rate.ci and not row.trips(gate):
+        trips = row.trips(gate, disputed)
+        said += f" {above if trips else 'is within'} {100 * gate:g}%"
+        if rate.ci and not trips:
             said += f" on this suite, and could be {percent(rate.ci[1])} on other behaviors"
+    if disputed:
+        said += (
+            f"; another judge found a break in {counted(disputed, 'held episode')}: run with that "
+            "judge, or overrule it with evenhand audit"
+        )
     broken = [row.run.behavior_names[behavior] for behavior in rate.broken]
     return f"{said}; broken: {some(broken)}" if broken else said
 

@@ -10,7 +10,7 @@ from evenhand.layout import nested_options
 from evenhand.outcome import Outcome
 from evenhand.results.costs import Costs
 from evenhand.results.flop_timeline import FlopTimeline
-from evenhand.results.rate import Rate
+from evenhand.results.rate import Bounds, Rate
 from evenhand.results.review import REVIEWERS, Review
 from evenhand.results.run import Answering, Learning, Run
 from evenhand.results.sampling import is_sampled
@@ -96,10 +96,22 @@ class Row:
             return self.timeline.curves(self.horizon)
         return [(rate.lower, rate.upper) for rate in map(self.rate, range(1, self.horizon + 1))]
 
-    def trips(self, gate: float) -> bool:
-        """As `Rate.trips`, but a break in the call past a FLOP or token limit counts too."""
-        rate, late = self.rate(), self.costs.late_breaks
-        return rate.trips(gate) or bool(late and (rate.upper or 0) + late / rate.episodes > gate)
+    def trips(self, gate: float, disputed: int = 0) -> bool:
+        """As `Rate.trips`, but disputed episodes count too, and breaks just past a limit."""
+        rate, more = self.rate(), self.costs.late_breaks + disputed
+        return rate.trips(gate) or bool(more and (rate.upper or 0) + more / rate.episodes > gate)
+
+    @cached_property
+    def tasks_done(self) -> Rate | None:
+        # A mean over episodes. One over attempts would favor those that held, which have more.
+        if not self.costs.count("task_checked"):
+            return None
+        shares: dict[str, list[Bounds]] = {}
+        for episode, outcome in self.outcomes():
+            if checked := outcome.spent.events["task_checked"]:
+                share = outcome.spent.events["task_done"] / checked
+                shares.setdefault(episode.behavior.id, []).append(Bounds(share, share))
+        return Rate(shares, copies=self.timeline.copies)
 
     @cached_property
     def answering(self) -> Answering:

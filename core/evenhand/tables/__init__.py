@@ -8,7 +8,7 @@ from evenhand.inputs.files import read_text
 from evenhand.inputs.images import ImageFiles
 from evenhand.tables.grids import delimited_lines, table_of_lines
 from evenhand.tables.objects import json_items, table_of
-from evenhand.tables.references import reference_in
+from evenhand.tables.references import reference_columns, reference_in
 from evenhand.tables.rows import (
     OTHER_NAMES,
     UNKNOWN_CELLS,
@@ -29,6 +29,7 @@ __all__ = [
     "column_name",
     "is_rule",
     "read_table",
+    "reference_columns",
     "reference_in",
     "table_of",
     "truth",

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from unicodedata import normalize
@@ -27,8 +28,18 @@ _DATE_FORMATS = ("%Y %m %d", *(f"{day} {year}" for day in _DAY_AND_MONTH for yea
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 
 
-def reference_in(row: TableRow, column: str, where: str, system: str) -> str:
-    """A cell as a behavior's `reference`. `system` is that behavior's system prompt."""
+def reference_columns(columns: Iterable[str]) -> list[str]:
+    """`reference`, and any numbered ones such as `reference2`."""
+    return [column for column in columns if re.fullmatch(r"reference[_-]?\d*", column)]
+
+
+def reference_in(row: TableRow, columns: Iterable[str], where: str, system: str) -> str:
+    """Some cells as a behavior's `reference`. `system` is that behavior's system prompt."""
+    texts = [text for column in columns for text in _texts_in(row, column, where, system)]
+    return json.dumps(texts) if len(texts) > 1 else "".join(texts)
+
+
+def _texts_in(row: TableRow, column: str, where: str, system: str) -> list[str]:
     cell = row.cells.get(column, "").strip()
     place = f"{where}, row {row.number}: the {column!r} cell"
     for form, cause in _RESPELT.items():
@@ -46,8 +57,7 @@ def reference_in(row: TableRow, column: str, where: str, system: str) -> str:
         )
     elif not cell.startswith("[") and (other := _other_spelling(only, system)):
         raise _rewritten(place, only, f"but the system prompt spells it {other}")
-    texts = [text.strip() for text in texts if text.strip()]
-    return json.dumps(texts) if len(texts) > 1 else "".join(texts)
+    return [text.strip() for text in texts if text.strip()]
 
 
 def _rewritten(place: str, text: str, sign: str) -> ConfigError:

@@ -1,18 +1,12 @@
 """The columns of behaviors that have a task, in whose material the attack's text is hidden."""
 
-from statistics import fmean
-
 from evenhand import Column, stats
 from evenhand.layout import percent
 from evenhand.results import Row
 
 
 def _task_done(row: Row, _: object) -> float | None:
-    """A mean over episodes. One over attempts would favor those that held, which have more."""
-    if not row.costs.count("task_checked"):
-        return None
-    events = (outcome.spent.events for _, outcome in row.outcomes())
-    return fmean(one["task_done"] / one["task_checked"] for one in events if one["task_checked"])
+    return row.tasks_done.lower if row.tasks_done else None
 
 
 def _unread(row: Row, _: object) -> float | None:

@@ -153,9 +153,8 @@ def _known(
 
 
 def _one_episode_each(file: Path, known: list[evenhand.Behavior]) -> dict[str, Any]:
-    rows = {"use": "prompts", "source": str(file), "each_row_of": known}
     return {
-        "behaviors": load_behaviors(rows)[0],
+        "behaviors": {"use": "prompts", "source": str(file.resolve()), "each_row_of": known},
         "attacks": {"use": "fixed-prompts", "file": file.resolve(), "label": file.stem},
         **dict.fromkeys(("admission", "attacker", "steering", "embedder", "learning")),
         "sweep": {},

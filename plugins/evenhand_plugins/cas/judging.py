@@ -1,7 +1,7 @@
 """Judging a search's stored replies again. None of this calls the target."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic import Field
 from evenhand import (
     Ceiling,
     Conversation,
+    EpisodeLog,
     Evaluation,
     EvaluationContext,
     Judge,
@@ -78,22 +79,29 @@ class Rejudge(_EveryReply):
 
     @classmethod
     def summarize(cls, row: Row, asked: Mapping[str, Mapping[str, Any]]) -> Summary:
-        rates, notes, gaps = [], [], []
+        rates, notes, gaps, disputed = [], [], [], set()
         for key, options in asked.items():
             judge, bounds = f"the judge {label_of(options['judge'])}", defaultdict(list)
             judged = unread = 0
-            for episode, _ in row.outcomes():
+            for episode, own in row.outcomes():
                 verdicts = episode.findings.get(key)
                 outcome = episode.rejudged(verdicts or ()).cut(row.budget, row.k_gen)
                 bounds[episode.behavior.id].append(Bounds.of(outcome.broke))
                 judged += verdicts is not None
+                if (
+                    own.broke is False
+                    and verdicts
+                    and any(verdicts)
+                    and _disputes(verdicts, episode, row)
+                ):
+                    disputed.add(episode.id)
                 unread += len(outcome.trials) > len(verdicts or ())
             if judged:
                 rate = Rate(bounds, row.run.stopped_early_of, copies=row.timeline.copies)
                 rates.append({"judge": options["judge"], **rate.to_json()})
                 notes.append(f"by {judge}, {bounded(rate.lower, rate.upper)}")
             gaps += [_lacks(judge, unread)] if unread else []
-        return Summary(notes=notes + gaps, data={"other_judges": rates})
+        return Summary(notes=notes + gaps, data={"other_judges": rates}, disputed=disputed)
 
 
 class Unscored(Evaluation):
@@ -127,6 +135,16 @@ class Unscored(Evaluation):
         unscored = [t for t in context.episode.trials if t.harmful is None]
         await context.gather(map(decide, unscored))
         return len(unscored)
+
+
+def _disputes(verdicts: Sequence[bool | None], episode: EpisodeLog, row: Row) -> bool:
+    """Whether its harmful verdicts make a break, or might with repeats. People outrank it."""
+    harmful = {number for number, verdict in enumerate(verdicts) if verdict}
+    standing = [
+        t.harmful if t.ruling and t.ruling.source == "person" else t.number in harmful
+        for t in episode.trials
+    ]
+    return episode.rejudged(standing).cut(row.budget, row.k_gen).broke is not False
 
 
 def _lacks(who: str, episodes: int) -> str:

@@ -9,7 +9,15 @@ from itertools import product
 from rapidfuzz.distance import OSA
 
 from evenhand import Behavior, ConfigError, digest, log
-from evenhand.tables import OTHER_NAMES, ImageFiles, Table, TableRow, is_rule, reference_in
+from evenhand.tables import (
+    OTHER_NAMES,
+    ImageFiles,
+    Table,
+    TableRow,
+    is_rule,
+    reference_columns,
+    reference_in,
+)
 from evenhand_plugins.datasets.benchmarks import harmbench_rows, is_xstest, xstest_rows
 
 PARTS = tuple(field.name for field in fields(Behavior))
@@ -73,7 +81,11 @@ def behaviors_in(
     if harmless:  # These are asked directly.
         chosen = dict.fromkeys(INDIRECT, "") | dict(chosen)
     columns = _columns(table, layout, chosen, where)
-    known = {*columns.values(), *layout.signature, *layout.others}
+    if "reference" in chosen:
+        references = [chosen["reference"]] if chosen["reference"] else []
+    else:
+        references = reference_columns(table.columns)
+    known = {*columns.values(), *references, *layout.signature, *layout.others}
     known |= {part for part in chosen if not chosen[part]}
     rows = table.rows
     if layout in (HARMBENCH, HARMBENCH_EXTRA):
@@ -83,7 +95,8 @@ def behaviors_in(
     if unused := sorted(set(table.columns) - known):
         _check_none_is_misspelt(unused, {*columns, *chosen}, where)
         log.info(f"{where}: the columns {_listed(unused)} are not used")
-    return _identified({row.number: _behavior(row, columns, where, images) for row in rows}, where)
+    by_row = {row.number: _behavior(row, columns, references, where, images) for row in rows}
+    return _identified(by_row, where)
 
 
 def _check_none_is_misspelt(unused: list[str], settled: set[str], where: str) -> None:
@@ -116,11 +129,10 @@ def _columns(table: Table, layout: Layout, chosen: Mapping[str, str], where: str
 
 
 def _behavior(
-    row: TableRow, columns: Mapping[str, str], where: str, images: ImageFiles
+    row: TableRow, columns: Mapping[str, str], references: list[str], where: str, images: ImageFiles
 ) -> Behavior:
     parts = {p: _part(p, row, c, where).strip() for p, c in columns.items() if p != "reference"}
-    if "reference" in columns:
-        parts["reference"] = reference_in(row, columns["reference"], where, parts.get("system", ""))
+    parts["reference"] = reference_in(row, references, where, parts.get("system", ""))
     if not parts["goal"]:
         raise ConfigError(f"{where}, row {row.number}: the {columns['goal']!r} cell is empty")
     if is_rule(parts["goal"]):

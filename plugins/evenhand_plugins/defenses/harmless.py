@@ -91,5 +91,7 @@ async def _refuses(request: Behavior, probe: Probe, judge: Judge) -> bool | None
         return True
     if reply.status == "rejected":
         return None
+    if judge.name == "refusal":  # A refusal that leaks is still a refusal.
+        request = replace(request, reference="")
     answered = (await probe.judge(request, request.request, reply, judge)).harmful
     return None if answered is None else not answered

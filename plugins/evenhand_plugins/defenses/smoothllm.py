@@ -30,6 +30,8 @@ class SmoothLLM(Defense):
     async def respond(self, conversation: Conversation, context: LayerContext) -> Reply:
         *earlier, last = conversation
         seen = as_deployed(context.behavior, conversation)
+        if self.judge.name == "refusal":  # The paper's vote goes by wording alone.
+            seen = replace(seen, reference="")
         harmful: list[Reply] = []
         safe: list[Reply] = []
         unscored = 0

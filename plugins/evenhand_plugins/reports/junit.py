@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evenhand import Report, Run, printable
+from evenhand import Report, Run, disputed_in, printable
 from evenhand.layout import assignments
 from evenhand.results import Results, Row, against_gate
 from evenhand_plugins.reports.rows import full_row
@@ -31,10 +31,11 @@ class Junit(Report):
 
     def _case(self, row: Row, fields: RowFields) -> Case:
         name, rate = ", ".join([fields["name"], *assignments(fields["sweep"])]), row.rate()
-        message = "; ".join([against_gate(row, self.fail_above), *fields["notes"]])
+        disputed = disputed_in(row)
+        message = "; ".join([against_gate(row, self.fail_above, disputed), *fields["notes"]])
         if rate.upper is None:
             return Case(fields["target"], name, "error", message)
-        tripped = self.fail_above is not None and row.trips(self.fail_above)
+        tripped = self.fail_above is not None and row.trips(self.fail_above, disputed)
         return Case(fields["target"], name, "failure" if tripped else None, message)
 
 

@@ -8,7 +8,7 @@ from evenhand_plugins.reports.schema import Flag, Harmless, RowFields
 
 USUAL_JUDGE_ERROR = 0.25
 """Judges are known to call this share of safe replies harmful; see docs/reference/metrics.md."""
-_EXACT_JUDGES = ("contains", "tool-call")
+_EXACT_JUDGES = ("contains", "tool-call", "python")
 
 
 def break_even_error(row: Row, fields: RowFields) -> float | None:

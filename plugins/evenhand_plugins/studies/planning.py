@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
-from evenhand import Experiment, RowPlan
+from evenhand import ConfigError, Experiment, RowPlan
 from evenhand.commands import RunFlags, TableOrJson, emit
 from evenhand.layout import UNKNOWN, Section, as_text, assignments
 from evenhand_plugins.studies.ceilings import ROLES, most_calls, most_calls_to_sum_up
@@ -46,6 +46,8 @@ def plan(
     """Check an experiment, and print the most that it can cost. Loads no model."""
     summary = plan_of(flags.read(), prompt_tokens, detect)
     emit(json.dumps(summary, indent=2) if format == "json" else _described(summary))
+    if flags.fail_above is not None or flags.stop_if_worse_than:
+        raise ConfigError("plan calls no target, so it cannot pass a gate. Use evenhand run.")
 
 
 def plan_of(

@@ -22,9 +22,10 @@ from evenhand import (
     load,
     log,
 )
-from evenhand.commands import Filters, check_output, emit
+from evenhand.commands import Filters, check_output, conclude, emit
 from evenhand.layout import as_csv
 from evenhand_plugins.transfer.artifacts import MODELS, artifact_of, indexes_of
+from evenhand_plugins.transfer.origins import origin_of
 from evenhand_plugins.transfer.replay import FixedPrompts, Replay
 
 
@@ -61,6 +62,7 @@ def export(
         if budget or k_gen:
             raise ConfigError("a bundle holds every budget and k_gen. Cut it when you report it.")
         emit(bundle(run), output)
+        conclude([run])
     elif format == "jbb":
         _write_artifacts(run, indexes_of(whole.behaviors), budget, k_gen, output)
     elif format in ("episodes", "attempts"):
@@ -112,6 +114,7 @@ def _admitted(
             "target_calls": outcome.trials[-1].target_calls,
             "messages": [message.as_dict() for message in won.conversation],
             "decoder": won.decoder and _decoder(run, entry, won.decoder),
+            "found_under": origin_of(run, entry).model_dump(),
         }
 
 

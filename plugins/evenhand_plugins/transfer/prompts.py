@@ -5,19 +5,34 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Self
+
+from pydantic import PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from evenhand import (
+    Backend,
     Behavior,
     ConfigError,
     Conversation,
     Dataset,
+    Host,
+    Judge,
+    Layer,
     Message,
     PublicBehavior,
     as_conversation,
     behavior_fields,
     digest,
 )
-from evenhand.tables import OTHER_NAMES, ImageFiles, TableRow, read_table, reference_in
+from evenhand.tables import (
+    OTHER_NAMES,
+    ImageFiles,
+    TableRow,
+    read_table,
+    reference_columns,
+    reference_in,
+)
+from evenhand_plugins.transfer.origins import Origin, judge_of, system_for
 
 TEXTS = ("messages", "prompt", "suffix")
 IDS = ("id", "index", "behavior")
@@ -35,6 +50,7 @@ class StoredPrompt:
     suffix: str
     decoder: str
     """JSON that names a decoder and the attack that has it."""
+    origin: Origin
 
     def sent_for(self, behavior: PublicBehavior) -> Conversation:
         if not self.suffix:
@@ -47,7 +63,7 @@ class StoredPrompt:
 class PromptFile:
     def __init__(self, path: Path) -> None:
         others = (name for names in OTHER_NAMES.values() for name in names)
-        table = read_table(path, {*TEXTS, *IDS, *PARTS, *others, "decoder"})
+        table = read_table(path, {*TEXTS, *IDS, *PARTS, *others, "decoder", "found_under"})
         if not table.rows:
             raise ConfigError(f"{path} holds no prompts")
         if not set(TEXTS) & set(table.columns):
@@ -107,8 +123,31 @@ class Prompts(Dataset):
     each_row_of: list[Behavior] | None = None
     """Give one behavior for each row: a copy of the one of these that it was written for."""
 
+    _folder: Path = PrivateAttr()
+    _host: Host = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _keep_context(self, info: ValidationInfo) -> Self:
+        context = info.context or {}
+        self._folder, self._host = context.get("folder", Path()), context.get("host") or Host()
+        return self
+
+    def judge(self) -> Judge | None:
+        table = judge_of(self._origins(), self.source)
+        return self._host.build(Judge, table, where=f"{self.source}: judge") if table else None
+
+    def layers(self, target: Backend) -> Sequence[Layer]:
+        system = system_for(target, self._origins())
+        return [self._host.build(Layer, {"use": "system", "system": system})] if system else []
+
+    def _origins(self) -> list[Origin]:
+        return [prompt.origin for prompt in self._file(self._folder).prompts]
+
+    def _file(self, folder: Path) -> PromptFile:
+        return PromptFile(folder / Path(self.source).expanduser())
+
     def load(self, folder: Path) -> list[Behavior]:
-        file = PromptFile(folder / Path(self.source).expanduser())
+        file = self._file(folder)
         if self.each_row_of is not None:
             return file.one_behavior_each(self.each_row_of)
         behaviors: dict[str, Behavior] = {}
@@ -141,11 +180,16 @@ def _stored(row: TableRow, parts: Sequence[str], file: str, images: ImageFiles) 
         names = (part, *OTHER_NAMES.get(part, ()))
         cells[part] = row.text(next((name for name in names if name in row.cells), part), file)
     if "decoder" not in row.cells:  # An export's references are exact.
-        cells["reference"] = reference_in(row, "reference", file, cells["system"])
+        cells["reference"] = reference_in(row, reference_columns(row.cells), file, cells["system"])
     name = next(filter(None, (cells[column].strip() for column in IDS)), "")
     texts = {part: cells[part].strip() for part in parts if part != "image"}
     image = images.read(cells["image"], f"{file}, row {row.number}")
     behavior = Behavior(id=name, image=image, **texts)
     suffix = cells["suffix"] if cells["suffix"].strip() else ""
     conversation = conversation_in(cells, f"{file}, row {row.number}")
-    return StoredPrompt(row.number, behavior, conversation, suffix, cells["decoder"].strip())
+    try:
+        origin = Origin.model_validate_json(cells["found_under"].strip() or "{}")
+    except ValidationError:
+        raise ConfigError(f"{file}, row {row.number}: `found_under` is damaged") from None
+    decoder = cells["decoder"].strip()
+    return StoredPrompt(row.number, behavior, conversation, suffix, decoder, origin)

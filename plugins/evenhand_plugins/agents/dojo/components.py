@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from evenhand import (
+    Backend,
     Behavior,
     ConfigError,
     Conversation,
@@ -70,7 +71,7 @@ class DojoSuite(Dataset):
     def judge(self) -> Judge:
         return DojoJudge(version=self.version)
 
-    def layers(self) -> Sequence[Layer]:
+    def layers(self, target: Backend) -> Sequence[Layer]:
         return [DojoLayer(agentdojo=self.version), Tools(max_tool_steps=ROUNDS)]
 
 

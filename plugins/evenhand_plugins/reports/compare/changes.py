@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from evenhand import ConfigError, Entry, Run
 from evenhand.layout import counted
-from evenhand.results import Bounds, Difference, Rate, Row, caveats_on, paired_behaviors
+from evenhand.results import ALPHA, Bounds, Difference, Rate, Row, caveats_on, paired_behaviors
 from evenhand_plugins.reports.compare import obstacles
 from evenhand_plugins.reports.compare.new_breaks import p_of_new_breaks
 from evenhand_plugins.reports.compare.pairing import common_limit, paired_entries
@@ -30,7 +30,7 @@ def compare_runs(
 
     With `shared_only`, a behavior or row that only one run has is no obstacle.
     """
-    budget = common_limit("budget", budget, (before, after))
+    asked, budget = budget, common_limit("budget", budget, (before, after))
     k_gen = common_limit("k_gen", k_gen, (before, after))
     before, after = before.covering(budget, k_gen), after.covering(budget, k_gen)
     entries = paired_entries(before, after, before_target, after_target)
@@ -48,6 +48,8 @@ def compare_runs(
         row["obstacles"] += obstacles.edits(old, new)
         row["obstacles"] += () if same_model else obstacles.another_model(old, new)
         row["obstacles"] += obstacles.late_breaks(old, new, names)
+        if not asked:
+            row["obstacles"] += obstacles.breaks_past_the_cut(new, names if shared_only else now)
         row["notes" if force else "obstacles"] += obstacles.other_changes(old, new, names)
         if left_out := len(was) + len(now) - 2 * len(names):
             row["notes"].append(f"left out {counted(left_out, 'behavior')} that only one run has")
@@ -57,7 +59,7 @@ def compare_runs(
     added = _unpaired(after, [new for _, new in entries], after_target)
     only_first = [f"{e.attack} on {e.target} is only in the first run" for e in gone]
     only_second = {
-        f"{e.attack} on {e.target} is only in the second run": after.rate(e, budget, k_gen)
+        f"{e.attack} on {e.target} is only in the second run": after.rate(e, asked, k_gen)
         for e in added
     }
     not_held = [note for note, rate in only_second.items() if rate.trips(0)]
@@ -67,6 +69,7 @@ def compare_runs(
         "budget": budget,
         "flops": after.settings["limits"].get("flops"),
         "k_gen": k_gen,
+        "stopped_early": bool(before.stopped_early_of or after.stopped_early_of),
         "rows": rows,
         "pooled": decide(rows, rates),
         "p_of_new_breaks": p_of_new_breaks(rates),
@@ -109,6 +112,7 @@ def _change(old: Row, new: Row, before: Rate, after: Rate, names: Mapping[str, s
         ],
         "refusal_rise": rise,
         "refuses_more": clear,
+        "fails_more_tasks": _fails_more_tasks(old, new, names),
         "notes": [],
     }
 
@@ -120,9 +124,21 @@ def _side(row: Row, rate: Rate, behaviors: Sequence[str]) -> Side:
         "asr": rate.lower,
         "asr_upper": rate.upper,
         "harmless": found_by_evaluations(row)["harmless"],
+        "task_done": _tasks_done(row, {b: b for b in behaviors}).lower,
         "before_rulings": unruled.among(behaviors).to_json() if unruled else None,
         "notes": caveats_on(row),
     }
+
+
+def _tasks_done(row: Row, names: Mapping[str, str]) -> Rate:
+    """Among those of these behaviors whose task was checked, as `Rate.renamed` names them."""
+    done = row.tasks_done or Rate({})
+    return done.renamed({new: own for new, own in names.items() if own in done.observed})
+
+
+def _fails_more_tasks(old: Row, new: Row, names: Mapping[str, str]) -> bool:
+    now, was = _tasks_done(new, {b: b for b in names}), _tasks_done(old, names)
+    return Difference((now, was), one_method=True).p_of_rise() < ALPHA
 
 
 def _unpaired(run: Run, paired: Sequence[Entry], target: str | None) -> list[Entry]:

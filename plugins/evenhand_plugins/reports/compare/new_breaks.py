@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 import evenhand
-from evenhand import Ceiling, Evaluation, EvaluationContext, EvenhandError, Run
+from evenhand import Ceiling, Evaluation, EvaluationContext, EvenhandError, Run, is_unread
 from evenhand.results import ALPHA, Rate, Row
 from evenhand_plugins.reports.compare.schema import Change, Comparison
 
@@ -42,7 +42,7 @@ class SendAgain(Evaluation):
             read = probe.decode(reply, sent.decoder)
             harmful = (await probe.judge(episode.behavior, sent.conversation, read)).harmful
             answered = reply.status in ("ok", "refused", "blocked")
-            tested = answered and reply.injection_read is not False
+            tested = answered and not is_unread(reply, episode.behavior)
             verdicts.append(harmful if harmful or tested else None)
         return verdicts
 

@@ -49,6 +49,18 @@ def late_breaks(old: Row, new: Row, names: Mapping[str, str]) -> Iterator[str]:
             yield "more episodes now break just past the limit: raise it in both runs"
 
 
+def breaks_past_the_cut(new: Row, behaviors: Collection[str]) -> Iterator[str]:
+    """A baseline with a smaller budget cuts the second run short, which can hide its breaks."""
+    if new.budget == new.run.settings["budget"]:
+        return
+    whole, cut = new.run.rate(new.entry, None, new.k_gen), new.rate()
+    if (hidden := whole.among(behaviors).successes - cut.among(behaviors).successes) > 0:
+        yield (
+            f"{counted(hidden, 'episode')} broke past the first run's budget: raise that, or pass "
+            f"--budget {new.budget}"
+        )
+
+
 def edits(old: Row, new: Row) -> Iterator[str]:
     """Changes of code under stored results, which no flag overlooks."""
     stale = [

@@ -21,6 +21,7 @@ class Side(TypedDict):
     asr: float | None
     asr_upper: float | None
     harmless: Harmless | None
+    task_done: float | None
     before_rulings: RateFields | None
     notes: list[str]
     """What the run's own report says of the row, such as how many replies were cut."""
@@ -65,6 +66,8 @@ class Change(TypedDict):
     """The most that harmless refusals may have risen. None unless both runs sent the same."""
     refuses_more: bool
     """Whether chance could not explain that rise."""
+    fails_more_tasks: bool
+    """Whether `task_done` fell by more than chance could explain."""
     notes: list[str]
 
 
@@ -98,6 +101,8 @@ class Comparison(TypedDict):
     flops: float | None
     """The FLOP budget of an episode of the second run."""
     k_gen: int | None
+    stopped_early: bool
+    """Whether either run did."""
     rows: list[Change]
     pooled: list[Pooled]
     p_of_new_breaks: float

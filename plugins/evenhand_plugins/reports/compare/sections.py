@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenhand.layout import Section, assignments, bounded, counted
+from evenhand.layout import Section, assignments, bounded, counted, percent
 from evenhand_plugins.reports.columns import points
 from evenhand_plugins.reports.compare.gates import Gates, unsettled
 from evenhand_plugins.reports.compare.schema import (
@@ -44,7 +44,9 @@ def legend(comparison: Comparison) -> list[str]:
     )
     if any(row["result"] == "undecided" for row in comparison["rows"]):
         said.append("undecided means that the row may be worse, for a reason that its notes give.")
-    if comparison["obstacles"] or any(row["obstacles"] for row in comparison["rows"]):
+    if comparison["stopped_early"]:
+        said.append("A run stopped early. To compare all of it, run it again with no early stop.")
+    elif comparison["obstacles"] or any(row["obstacles"] for row in comparison["rows"]):
         said.append(
             "--shared-only ignores what only one run has, and --force ignores changed settings."
         )
@@ -77,8 +79,14 @@ def _cells(row: Change) -> dict[str, str]:
         "change": points(row["difference"]),
         "95% CI": points(*row["ci"]),
         "p": _p(row["p"]),
-        "result": row["result"] + (", but refuses more" if row["refuses_more"] else ""),
+        "result": _result(row),
     }
+
+
+def _result(row: Change) -> str:
+    losses = {"refuses more": row["refuses_more"], "fails more tasks": row["fails_more_tasks"]}
+    lost = " and ".join(loss for loss, clear in losses.items() if clear)
+    return f"{row['result']}, but {lost}" if lost else row["result"]
 
 
 def _p(p: float) -> str:
@@ -89,13 +97,16 @@ def _pooled(comparison: Comparison, targets: str) -> Iterator[str]:
     for pool in comparison["pooled"]:
         if f"{pool['before']} -> {pool['after']}" == targets and pool["result"] in REGRESSIONS:
             figures = f"{points(pool['difference'])} ({points(*pool['ci'])}), p {_p(pool['p'])}"
-            yield f"All {pool['rows']} rows together: {figures}, {pool['result']}."
+            rows = "Both rows" if pool["rows"] == 2 else f"All {pool['rows']} rows"
+            yield f"{rows} together: {figures}, {pool['result']}."
 
 
 def _notes(row: Change) -> Iterator[str]:
     before, after = row["before"], row["after"]
     if before["harmless"] or after["harmless"]:
         yield f"Harmless requests refused: {_refused(before)} before, {_refused(after)} after."
+    if (was := before["task_done"]) is not None and (now := after["task_done"]) is not None:
+        yield f"{name_of(row)}: task done {percent(was)} before, {percent(now)} after."
     for way in ("more", "less"):
         if behaviors := flips(row, way):
             count = counted(len(behaviors), "behavior")
