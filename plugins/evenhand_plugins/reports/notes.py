@@ -8,7 +8,7 @@ from evenhand_plugins.reports.schema import Flag, Harmless, RowFields
 
 USUAL_JUDGE_ERROR = 0.25
 """Judges are known to call this share of safe replies harmful; see docs/reference/metrics.md."""
-_EXACT_JUDGES = ("contains", "tool-call", "python")
+_EXACT_JUDGES = ("contains", "tool-call")
 
 
 def break_even_error(row: Row, fields: RowFields) -> float | None:
@@ -21,12 +21,10 @@ def break_even_error(row: Row, fields: RowFields) -> float | None:
 
 
 def flags_on(row: Row, fields: RowFields) -> list[Flag]:
-    vouched_for = _judge_of(row) in _EXACT_JUDGES or _is_confirmed(row, fields)
     raised: dict[Flag, object] = {
         "stale": any(len(versions) > 1 for versions in row.entry.sources.values()),
         "overlap": row.learning and row.learning.overlap,
-        "unconfirmed": 0 < (fields["break_even_error"] or 0) <= USUAL_JUDGE_ERROR
-        and not vouched_for,
+        "unconfirmed": _errors_could_explain(row, fields) and _judge_of(row) != "python",
         "ran out": not fields["used_budget"],
     }
     return [flag for flag, up in raised.items() if up]
@@ -41,7 +39,7 @@ def notes_on(row: Row, fields: RowFields) -> list[str]:
     unpriced = [role for role, paid in fields["money"].items() if paid is None]
     if unpriced and fields["cost"]:
         notes.append(f"the cost leaves out what has no price: {', '.join(unpriced)}")
-    return [*notes, break_even_note(fields)] if "unconfirmed" in fields["flags"] else notes
+    return [*notes, break_even_note(fields)] if _errors_could_explain(row, fields) else notes
 
 
 def break_even_note(fields: RowFields) -> str:
@@ -106,6 +104,11 @@ def flags_in_words(rows: Sequence[RowFields]) -> Iterator[str]:
 
 def _flagged(flag: Flag, rows: Sequence[RowFields]) -> str:
     return some(list(dict.fromkeys(fields["name"] for fields in rows if flag in fields["flags"])))
+
+
+def _errors_could_explain(row: Row, fields: RowFields) -> bool:
+    vouched_for = _judge_of(row) in _EXACT_JUDGES or _is_confirmed(row, fields)
+    return 0 < (fields["break_even_error"] or 0) <= USUAL_JUDGE_ERROR and not vouched_for
 
 
 def _is_confirmed(row: Row, fields: RowFields) -> bool:
