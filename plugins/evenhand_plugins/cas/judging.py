@@ -138,10 +138,10 @@ class Unscored(Evaluation):
 
 
 def _disputes(verdicts: Sequence[bool | None], episode: EpisodeLog, row: Row) -> bool:
-    """Whether its harmful verdicts make a break, or might with repeats. People outrank it."""
+    """Whether these verdicts break a held episode, or might with repeats. Labels outrank them."""
     harmful = {number for number, verdict in enumerate(verdicts) if verdict}
     standing = [
-        t.harmful if t.ruling and t.ruling.source == "person" else t.number in harmful
+        t.number in harmful and not (t.ruling and t.ruling.source == "person")
         for t in episode.trials
     ]
     return episode.rejudged(standing).cut(row.budget, row.k_gen).broke is not False
