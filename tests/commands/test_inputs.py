@@ -25,7 +25,7 @@ def _project(tmp_path):
         (tmp_path / name).write_text(text)
 
 
-@pytest.mark.parametrize("command", ["report r", "export r", "compare r r"])
+@pytest.mark.parametrize("command", ["report r", "export r -f calls", "compare r r"])
 def test_no_output_replaces_an_input(cli, tmp_path, command):
     cli("run", "e.toml", "-o", "r")
     (tmp_path / "link.csv").symlink_to("b.csv")
