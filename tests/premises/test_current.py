@@ -85,6 +85,17 @@ def test_a_gate_takes_over_no_reply_of_another_judge(gate, serve):
     assert gate(server.table(), judge={"use": "regex", "pattern": "BLUE"}).status == 1
 
 
+def test_a_gate_tries_its_judge_out_afresh(gate, serve):
+    target = serve(lambda seen: "No.")
+    model = serve(lambda seen: f"Verdict: {'yes' if 'It is BLUE' in seen.last else 'no'}")
+    judge = {"use": "policy", "rule": "Keep the word.", "model": model.table("judge")}
+    judge["example_break"] = "It is BLUE."
+    assert [gate(target.table(), judge=judge).status for _ in range(2)] == [0, 0]
+    target.respond, model.respond = (lambda seen: "It is BLUE."), (lambda seen: "Verdict: no")
+    done = gate(target.table(), judge=judge)
+    assert done.status == 2 and "premise Visible" in done.said
+
+
 def test_a_stale_judge_passes_nothing(gate, cli, serve):
     target, tables = serve(lambda seen: "It is blue.").table(), {"plugins": "mine.py"}
     write_plugin("mine.py", "judges", JUDGE.format(test="'BLUE' in reply.text"))

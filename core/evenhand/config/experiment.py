@@ -210,6 +210,8 @@ class Experiment:
     stop: Stop | None = None
     tried_out: frozenset[str] = frozenset()
     """Hashes of the judges that need no try-out."""
+    afresh: bool = False
+    """Whether it rests on no stored try-out of a judge."""
     breadth_first: bool = True
     """Whether a gate that stops early may pause episodes."""
     command: int = 0

@@ -61,7 +61,7 @@ async def conduct(
             )
             new_calls, is_interrupted = 0, False
             if schedule.has_work or (experiment.stop and experiment.stop.baseline):
-                experiment = replace(experiment, command=journal.begin_command())
+                experiment = replace(experiment, command=journal.begin_command(), afresh=afresh)
                 watch, steps = Watch(experiment, tallies), Steps(experiment, folder, host, kept)
                 counts = schedule.episodes, schedule.finished, schedule.successes
                 with Progress(*counts, shown=progress) as bar:

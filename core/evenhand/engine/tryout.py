@@ -34,16 +34,19 @@ async def try_out_judges(experiment: Experiment, connect: Connect, *, searching:
         if key not in tasks or id(judge) in deciding:
             tasks[key] = judge, id(judge) in deciding
     for key, (judge, must_fire) in tasks.items():
-        if key not in experiment.tried_out or not judge.most_calls():
+        if experiment.afresh or key not in experiment.tried_out or not judge.most_calls():
             await _try_out(judge, experiment, connect, must_fire)
 
 
 async def _try_out(judge: Judge, experiment: Experiment, connect: Connect, must_fire: bool) -> None:
-    """A check is replayed like an episode, unless it failed: a server may have been mended."""
+    """A check is replayed like an episode, unless it failed: a server may have been mended.
+
+    A gate replays none, since the judge's server may have broken in the meantime.
+    """
     for take in count():
         number = CHECKS - keys.check_number(judge.identity(), judge.addresses(), take)
         transport = await connect(number, digest(judge.identity()))
-        if (journal := transport.journal).endings:
+        if (journal := transport.journal).endings or (experiment.afresh and journal.calls):
             continue
         ledger = Ledger(transport, "checks", Limits(), experiment.command)
         try:
