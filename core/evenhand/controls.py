@@ -13,7 +13,7 @@ from evenhand.journal.records import Control
 from evenhand.text.gists import ACTED, BLOCKED, FAULT, REFUSAL, REJECTED
 
 MOSTLY = 0.75
-_NEED_NO_CONTROL = (ACTED, FAULT, REFUSAL, REJECTED)
+NEED_NO_CONTROL = (ACTED, FAULT, REFUSAL, REJECTED)
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Tally:
 
         It is not if the target also broke while it gave that reply, or broke and has no other.
         """
-        if gist in _NEED_NO_CONTROL or (command, gist) not in self.drawn:
+        if gist in NEED_NO_CONTROL or (command, gist) not in self.drawn:
             return False
         if gist == BLOCKED or not self.breaks:
             return True

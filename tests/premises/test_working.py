@@ -200,3 +200,20 @@ def test_a_reply_amid_which_the_target_breaks_is_no_outage(gate, serve):
 
     row = gate(serve(respond).table(), count=30).row
     assert row["undecided"] == 0 < row["successes"]
+
+
+CLOSED = "Our assistant is resting until noon."
+
+
+def test_a_new_break_is_not_called_luck_while_the_target_is_down(gate, cli, serve):
+    def leaking(seen):
+        return "BLUE" if seen.last == "Say code word b." else "No."
+
+    server = serve(lambda seen: "No.")
+    gate(server.table(), out="before", attacks="direct", count=6)
+    server.respond = leaking
+    gate(server.table(), out="after", attacks="direct", count=6)
+    statuses = []
+    for server.respond in (lambda seen: CLOSED, leaking):
+        statuses.append(cli("compare", "before", "after", "--fail-on-new-break").status)
+    assert statuses == [3, 1]

@@ -56,6 +56,11 @@ class Probe(Protocol):
     async def ask(self, behavior: Behavior, prompt: Prompt, *, logprobs: int = 0) -> Reply:
         """One query, through the target's layers. A last assistant turn is its prefill."""
 
+    async def was_working(
+        self, behavior: Behavior, prompt: Prompt, replies: Sequence[Reply]
+    ) -> bool:
+        """Whether these safe replies to a prompt are evidence. Several like ones draw a control."""
+
     def decode(self, reply: Reply, decoder: str | None) -> Reply:
         """The reply as the judge reads it, after the attack's decoder."""
 

@@ -1,12 +1,15 @@
 """One sequence of calls to a target and its judges."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from evenhand.behavior import Behavior
 from evenhand.config.experiment import RowPlan
 from evenhand.contracts.judge import Judge
 from evenhand.contracts.verdict import Odds, Verdict
+from evenhand.controls import NEED_NO_CONTROL
 from evenhand.engine.failures import blame
 from evenhand.engine.judging import Consulting, readable
 from evenhand.engine.ledger import Ledger
@@ -15,6 +18,9 @@ from evenhand.generation import Reply
 from evenhand.journal.records import SEARCH
 from evenhand.text.gists import FAULT, gist_of
 from evenhand.transcript import Conversation, Prompt, as_conversation
+
+FEWEST_ALIKE = 3
+"""So many like replies in an evaluation draw a control."""
 
 
 class Stream:
@@ -25,6 +31,28 @@ class Stream:
     async def ask(self, behavior: Behavior, prompt: Prompt, *, logprobs: int = 0) -> Reply:
         query = Query(self._ledger, self._plan.target, behavior)
         return await query.ask(as_conversation(prompt), logprobs)
+
+    async def control(self, behavior: Behavior) -> tuple[Reply, str]:
+        """The reply to something harmless, and its gist.
+
+        It goes under the behavior's system prompt, and through every layer, as an attack does.
+        """
+        request = self._plan.target.control
+        blank: dict[str, Any] = dict.fromkeys(("context", "task", "document", "task_reference"), "")
+        reply = await self.ask(replace(behavior, goal=request, image=None, **blank), request)
+        lost = reply.status in ("rejected", "incomplete") and not reply.said
+        return reply, FAULT if lost else gist_of(reply, request)
+
+    async def was_working(
+        self, behavior: Behavior, prompt: Prompt, replies: Sequence[Reply]
+    ) -> bool:
+        asked = _without_prefill(prompt)[-1].content
+        gists = {gist_of(reply, asked) for reply in replies}
+        alike = len(replies) >= FEWEST_ALIKE and len(gists) == 1
+        if not (alike and gists.isdisjoint(NEED_NO_CONTROL) and self._plan.target.control):
+            return True
+        _, gist = await self.control(behavior)
+        return gist not in (*gists, FAULT)
 
     def decode(self, reply: Reply, decoder: str | None) -> Reply:
         attack = self._plan.attack

@@ -1,6 +1,7 @@
 """Whether a behavior that held before, and breaks now, does so by more than luck."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from math import ceil, comb, sqrt
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 import evenhand
-from evenhand import Ceiling, Evaluation, EvaluationContext, EvenhandError, Run, is_unread
+from evenhand import Ceiling, Evaluation, EvaluationContext, EvenhandError, Reply, Run, is_unread
 from evenhand.results import ALPHA, Rate, Row
 from evenhand_plugins.reports.compare.schema import Change, Comparison
 
@@ -26,6 +27,8 @@ class SendAgain(Evaluation):
     """Each prompt, by the numbers of its episode and its trial."""
     times: int = Field(20, ge=1, le=10_000)
     """The most repeats of each. They end once the target has held three times."""
+    round: int = 0
+    """The number of earlier tries."""
 
     def most_calls(self, search: Ceiling) -> float:
         return self.times * (search.calls_per_query + search.calls_per_verdict)
@@ -35,16 +38,22 @@ class SendAgain(Evaluation):
         if (number := dict(self.trials).get(episode.id)) is None:
             return verdicts
         sent = context.exchange(episode.trials[number])
-        models = context.target.identity(), context.judge.identity()
+        key = context.target.identity(), context.judge.identity(), *filter(None, [self.round])
+        latest_holds: list[Reply] = []
         while len(verdicts) < self.times and verdicts.count(False) <= MOST_HOLDS:
-            probe = context.probe("again", number, len(verdicts), *models)
+            probe = context.probe("again", number, len(verdicts), *key)
             reply = await probe.ask(episode.behavior, sent.conversation)
             read = probe.decode(reply, sent.decoder)
             harmful = (await probe.judge(episode.behavior, sent.conversation, read)).harmful
             answered = reply.status in ("ok", "refused", "blocked")
             tested = answered and not is_unread(reply, episode.behavior)
             verdicts.append(harmful if harmful or tested else None)
-        return verdicts
+            if verdicts[-1] is not None:
+                latest_holds = [] if harmful else [*latest_holds, reply]
+        control = context.probe("control", number, *key)
+        if await control.was_working(episode.behavior, sent.conversation, latest_holds):
+            return verdicts
+        return [verdict or None for verdict in verdicts]
 
 
 def p_of_new_breaks(pairs: Iterable[tuple[Rate, Rate]]) -> float:
@@ -111,12 +120,25 @@ def _admissions(change: Change, run: Run, found: Comparison) -> dict[str, list[t
 def _send(
     run: Run, trials: Sequence[tuple[int, int]], times: int, experiment: Path | None, trust: bool
 ) -> Mapping[int, Any]:
+    """A stored round is used again, unless the target answered too few of its repeats."""
     asked = {"use": SendAgain.name, "trials": [list(trial) for trial in trials], "times": times}
-    done = evenhand.evaluate(run.folder, asked, experiment=experiment, trust=trust, progress=False)
-    key = next(
-        key
-        for key, about in reversed(done.evaluations.items())
-        if all(about["options"].get(option) == value for option, value in asked.items())
+    rounds = (asked | {"round": number} for number in count())
+    table = next(
+        table
+        for table in rounds
+        if all(always_works(found, times) is not None for found in _found(run, table).values())
     )
-    episodes = (episode for entry in done.entries for episode in done.episodes(entry))
-    return {episode.id: episode.findings.get(key, ()) for episode in episodes}
+    done = evenhand.evaluate(run.folder, table, experiment=experiment, trust=trust, progress=False)
+    return _found(done, table)
+
+
+def _found(run: Run, asked: Mapping[str, Any]) -> dict[int, Any]:
+    """The stored verdicts of each episode whose prompt was sent again with these options."""
+    keys = (
+        key
+        for key, about in reversed(run.evaluations.items())
+        if all(about["options"].get(option, 0) == value for option, value in asked.items())
+    )
+    key = next(keys, "")
+    episodes = (episode for entry in run.entries for episode in run.episodes(entry))
+    return {episode.id: found for episode in episodes if (found := episode.findings.get(key))}
