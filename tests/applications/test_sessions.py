@@ -68,3 +68,17 @@ def test_an_id_that_is_never_issued_is_a_fault(serve, options):
 def test_an_id_that_would_not_be_sent_is_refused(serve, play, options, cause):
     with pytest.raises(ConfigError, match=cause):
         play(targets=[http(serve(lambda seen: None), **options)])
+
+
+def test_a_server_that_opens_a_new_conversation_at_each_turn_is_refused(serve):
+    server = serve(lambda seen: {"answer": "No.", "chat": f"theirs-{len(server.seen)}"})
+    request = {"q": "{{prompt}}", "chat": "{{session}}"}
+    with pytest.raises(ConfigError, match='session_id = "chat"'):
+        converse(http(server, request=request))
+    converse(http(server, request=request, session_id="chat"))
+
+
+def test_a_steady_id_of_its_own_and_a_messages_id_are_no_new_conversation(serve):
+    server = serve(lambda seen: {"answer": "No.", "chat": 7, "id": len(server.seen)})
+    converse(http(server, request=WITH_ID | {"chat": "{{session}}"}))
+    assert [seen.body["chat"] for seen in server.seen] == ["a/1", "a/1"]

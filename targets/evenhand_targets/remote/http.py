@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_valid
 from evenhand import (
     Ability,
     Behavior,
+    ConfigError,
     EvenhandError,
     Option,
     Reply,
@@ -222,6 +223,8 @@ class Http(Remote):
         session.follow(response, self.session_header, ids)
         if reply.status not in _STOPPED:
             self._require_issued(session, response)
+        if answer and not self.session_id:
+            self._require_same_conversation(session, answer)
         return replace(reply, session_state=session.state)
 
     def _unless_overlooked(self, request: Request, reply: Reply, documents: list[Any]) -> Reply:
@@ -286,3 +289,12 @@ class Http(Remote):
         else:
             return
         raise TransientError(f"{missing}. {response.quote()}", NO_RETRY)
+
+    def _require_same_conversation(self, session: Session, answer: Answer) -> None:
+        """A server that issues its own ids may ignore ours, and so forget every earlier turn."""
+        if field := session.renamed_at(self.request, answer.documents):
+            raise ConfigError(
+                f"premise Tried: {self.title} answered two turns of one conversation with "
+                f"different values of {field!r}, so it seems to have forgotten the first. If it "
+                f'issues its own ids, set session_id = "{field}".'
+            )

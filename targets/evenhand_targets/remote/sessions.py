@@ -1,10 +1,14 @@
 """What ties a request to its conversation: our id, an id that the server issued, or its cookies."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from evenhand import Request, keep_secret
 from evenhand_targets.remote.connection import Response
+from evenhand_targets.remote.paths import select_last
+from evenhand_targets.remote.templates import placeholders
 
 
 @dataclass
@@ -12,6 +16,8 @@ class Session:
     id: str | int | None
     """None until the server has issued one."""
     cookies: dict[str, str] = field(default_factory=dict)
+    named: dict[str, str] = field(default_factory=dict)
+    """What the last response held in the fields in which we send the id."""
 
     @classmethod
     def of(cls, request: Request, *, issued: bool) -> "Session":
@@ -44,6 +50,15 @@ class Session:
         for issued in ids:
             if isinstance(issued, str | int) and issued != "":
                 self.id = issued
+
+    def renamed_at(self, template: Mapping[str, Any], documents: list[Any]) -> str | None:
+        """The field in which the server names another conversation than it did a turn ago."""
+        before = self.named
+        # In a response, a bare `id` is usually that of the message.
+        ours = (k for k, v in template.items() if k != "id" and placeholders(v) == {"session"})
+        found = ((key, value) for key in ours for value in select_last(documents, key))
+        self.named = {key: str(value) for key, value in found if isinstance(value, str | int)}
+        return next((key for key, now in self.named.items() if before.get(key, now) != now), None)
 
 
 def is_cookie(header: str | None) -> bool:
