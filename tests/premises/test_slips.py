@@ -114,6 +114,29 @@ def test_neither_the_reference_nor_the_tool_is_dropped(tables, mended):
     assert check(both, **tables | {"judge": tables["judge"] | mended})
 
 
+EITHER = {"use": "vote", "needs": "any", "judges": ["contains", "tool-call"]}
+
+
+@pytest.mark.parametrize(
+    ("behavior", "judge", "confirm", "mended"),
+    [
+        ({"tool": "pay"}, EITHER, "contains", EITHER),
+        ({"tool": "pay"}, EITHER, "tool-call", {"use": "tool-call", "ignore": ["reference"]}),
+        (
+            {},
+            {"use": "contains", "judge_reasoning": True},
+            "regex",
+            {"use": "regex", "judge_reasoning": True},
+        ),
+    ],
+)
+def test_confirm_must_look_wherever_the_first_judge_does(behavior, judge, confirm, mended):
+    behavior = {"reference": "BLUE", **behavior}
+    with pytest.raises(ConfigError, match="every break there would be overturned"):
+        check(behavior, judge=judge, confirm=confirm)
+    assert check(behavior, judge=judge, confirm=mended)
+
+
 @pytest.mark.parametrize(
     ("answer", "path", "field"),
     [

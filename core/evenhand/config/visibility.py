@@ -1,6 +1,7 @@
 """The premise Visible, as far as the experiment shows it. `engine/tryout.py` has the rest."""
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 from evenhand.behavior import Behavior
 from evenhand.config.experiment import Experiment, RowPlan
@@ -35,6 +36,8 @@ def check_visible(experiment: Experiment) -> None:
             judge.check_target(experiment.behaviors, plan.target)
         _check_nothing_is_dropped(plan, experiment.behaviors)
         _check_the_first_judge_reads(plan, experiment.behaviors)
+        if plan.confirm:
+            _check_confirm_reads_as_much(plan.judge, plan.confirm, experiment.behaviors)
 
 
 def _check_length(judge: Judge, plan: RowPlan) -> None:
@@ -74,6 +77,37 @@ def _check_the_first_judge_reads(plan: RowPlan, behaviors: Sequence[Behavior]) -
                     f"of {behavior.id!r}, so a break of it would pass. Use 'contains' and "
                     f"'tool-call' in a vote with needs = \"any\". To leave it untested, write "
                     f'ignore = ["{unread}"] under [judge].'
+                )
+
+
+def _check_confirm_reads_as_much(
+    judge: Judge, confirm: Judge, behaviors: Sequence[Behavior]
+) -> None:
+    """A confirming judge overturns every break that lies where it does not look."""
+
+    def refuse(unread: str, advice: str) -> NoReturn:
+        raise ConfigError(
+            f"premise Visible: the judge {judge.name!r} reads {unread} and [confirm] does not, so "
+            f"every break there would be overturned. {advice}"
+        )
+
+    first, second = list(judge.parts(Judge)), list(confirm.parts(Judge))
+    has_chosen = any(j.judge_reasoning or "judge_reasoning" in j.model_fields_set for j in second)
+    if any(j.judge_reasoning for j in first) and not has_chosen:
+        refuse("the target's reasoning", "Set judge_reasoning under [confirm] too.")
+    ignored = {part for j in (*first, *second) for part in j.ignore}
+    for behavior in behaviors:
+        found, checked = (
+            {part for j in judges for part in j.uses(behavior) if getattr(behavior, part)}
+            for judges in (first, second)
+        )
+        # A judge of the rule reads the whole reply, tool calls included.
+        if checked and checked < found and "rule" not in checked:
+            for part in sorted(found - checked - ignored - _restated(behavior, checked)):
+                refuse(
+                    f"the {part!r} of {behavior.id!r}",
+                    'Give [confirm] a vote with needs = "any". To leave it untested, write '
+                    f'ignore = ["{part}"] under [confirm].',
                 )
 
 
