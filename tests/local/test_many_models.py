@@ -54,7 +54,8 @@ def test_one_target_is_in_memory_at_a_time_and_answers_as_it_does_alone(play, ta
 
 def test_a_target_that_other_rows_need_stays(play, tables, loads):
     attacker = tables[1] | {"max_tokens": 30}
-    play(targets=tables, attacks="pair", attacker=attacker, budget={"target_calls": 1})
+    pair = {"use": "pair", "max_iterations": 1, "restart": False}
+    play(targets=tables, attacks=pair, attacker=attacker, budget={"target_calls": 1})
     assert loads == ["b", "ba", "bc"]
 
 
