@@ -29,8 +29,6 @@ CORRECTED = {
     # Its review is unfinished, and now bounds the rate and all that follows from it.
     "2-reviewed": r"rows\[\d\]\.(asr|ci|wilson|rank|tied|curve|band|categories|lift|notes)"
     r"|groups\[0\]\.(pairs|crossings|efficiency)",
-    # A `python` judge was flagged `unconfirmed`, as if it were a model.
-    "3-state": r"rows\[\d\]\.flags",
 }
 """The figures that were wrong. CHANGELOG.md explains each."""
 CORRECTED["2-flops"] += (  # Replies were cut at the default cap, and short curves ended early.

@@ -168,7 +168,7 @@ class Rate:
         if self.stopped_early_of and len(self._reached) < self.stopped_early_of:
             means = [self.by_behavior[behavior].upper for behavior in self._reached]
             return not confidence_sequence(means, self.stopped_early_of)[1] <= gate
-        return self.upper is None or not self.upper <= gate
+        return self.upper is None or not self.upper + self._unread_breaks() <= gate
 
     def to_json(self) -> RateFields:
         return {
@@ -196,6 +196,16 @@ class Rate:
             means = [fsum(values) / len(values) for values in clusters.values()]
             return confidence_sequence(means, error=error)
         return stats.behavior_interval(list(clusters.values()), error=error)
+
+    def _unread_breaks(self) -> float:
+        """What the flagged episodes that a review did not read could add to its estimate."""
+        margins = (
+            one.ci[1] - one.share.upper
+            for behavior, estimates in self._estimates.items()
+            for own, one in zip(self.observed[behavior], estimates, strict=True)
+            if one and own.lower
+        )
+        return fsum(margins) / self.episodes
 
     def _review_error(self) -> tuple[float, float]:
         """The errors of independent samples add as their squares do (MOVER)."""
