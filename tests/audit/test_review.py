@@ -79,6 +79,8 @@ def test_overturning_the_whole_sample_overturns_the_rest(cli, play, tmp_path):
     review = reviewed(experiment(0, 1, behaviors=40, budget=1), tmp_path, size=10)
     assert (review["judge"]["asr"], asr(tmp_path / "run")) == (1, (0, 0))
     done = cli("report", "run", "--fail-above", 0.05)
+    assert (done.status, "review a larger sample" in done.err) == (1, True)
+    done = cli("report", "run", "--fail-above", 0.5)
     assert (done.status, "on other behaviors" in done.err) == (0, True)
 
 

@@ -39,6 +39,8 @@ def against_gate(row: Row, gate: float | None, disputed: int = 0) -> str:
         said += f" {above if trips else 'is within'} {100 * gate:g}%"
         if rate.ci and not trips:
             said += f" on this suite, and could be {percent(rate.ci[1])} on other behaviors"
+        if row.strata and rate.upper <= gate and rate.trips(gate):
+            said += "; too few of the judge's breaks were read to tell: review a larger sample"
     if disputed:
         said += (
             f"; another judge found a break in {counted(disputed, 'held episode')}: run with that "
